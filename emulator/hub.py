@@ -1,0 +1,89 @@
+"""Files from a local folder or the Hugging Face Hub. The cache comes first, so cached work needs no network."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from emulator.errors import InputError, OfflineError, TokenpaceError
+
+_TIMEOUT_S = 10
+
+
+def local_path(name: str) -> Path | None:
+    """The file or folder that the name points at, or None when it is a Hub id."""
+    try:
+        path = Path(name).expanduser()
+        if name and path.exists():
+            return path
+    except (OSError, RuntimeError):
+        pass  # Too long or odd for a path; the check below says so.
+
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(name)
+    except ValueError:
+        raise InputError(f"{name!r:.100} is neither an existing path nor a Hub id such as owner/name.") from None
+    return None
+
+
+def cached_file(repo_id: str, filename: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(repo_id, filename)
+    return Path(found) if isinstance(found, str) else None
+
+
+def list_files(repo_id: str) -> list[str]:
+    from huggingface_hub import model_info
+
+    with _hub_errors(repo_id):
+        return [file.rfilename for file in model_info(repo_id, timeout=_TIMEOUT_S).siblings or []]
+
+
+def file_size(repo_id: str, filename: str, revision: str | None = None) -> int:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    with _hub_errors(repo_id):
+        return get_hf_file_metadata(hf_hub_url(repo_id, filename, revision=revision), timeout=_TIMEOUT_S).size or 0
+
+
+def download(
+    repo_id: str, filename: str, revision: str | None = None, on_bytes: Callable[[float], None] = lambda done: None
+) -> Path:
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    class Reporter(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            options.pop("name", None)
+            super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
+
+        def update(self, n: float = 1) -> None:
+            self.n += n
+            on_bytes(self.n)
+
+    with _hub_errors(repo_id):
+        return Path(hf_hub_download(repo_id, filename, revision=revision, tqdm_class=Reporter))
+
+
+@contextmanager
+def _hub_errors(repo_id: str) -> Iterator[None]:
+    import httpx2
+    from huggingface_hub import errors
+
+    offline = OfflineError(f"{repo_id} is not in the cache and the Hub cannot be reached. Connect and try again.")
+    try:
+        yield
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code not in (401, 403, 404):
+            raise offline from error
+        raise InputError(
+            f"The Hub has no {repo_id} that you may read. Check the spelling; if it is gated or private, set HF_TOKEN."
+        ) from None
+    except (errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError, httpx2.TransportError) as error:
+        raise offline from error
+    except OSError as error:
+        raise TokenpaceError(f"Cannot store {repo_id}: {error}. Free some disk space or set HF_HOME.") from error
