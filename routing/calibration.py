@@ -1,0 +1,58 @@
+"""The profile of "this machine": a fit to a few short runs on prompts of our own, kept between sessions."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+from emulator.errors import InputError
+from emulator.files import cache_path
+from emulator.profiles.fit import fit
+from emulator.profiles.profile import Profile, read_profile, save_profile
+from emulator.progress import OnProgress, Progress, ignore_progress
+from emulator.runs import Run
+from routing.machine import describe_machine
+from routing.workbench import Prepared, Workbench, calibration_prompts
+
+_REPLY_TOKENS = 32
+
+
+def machine_profile(
+    workbench: Workbench, prepared: Prepared, on_progress: OnProgress = ignore_progress, refresh: bool = False
+) -> Profile:
+    path = _profile_path(prepared)
+    if not refresh and path.is_file():
+        with suppress(InputError):
+            return read_profile(path)
+    runs = _calibration_runs(workbench, prepared, on_progress)
+    profile = fit(runs, "This machine")
+    if all(run.concurrency == 1 for run in runs):  # Else it describes a busy moment, not the machine.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save_profile(profile, path)
+    return profile
+
+
+def _calibration_runs(workbench: Workbench, prepared: Prepared, on_progress: OnProgress) -> list[Run]:
+    sampling = prepared.generation.sampling.changed(max_tokens=_REPLY_TOKENS, stop=(), seed=0)
+    context_tokens = min(model.backend.context_tokens for model in prepared.policy.models.values())
+    prompts = [prompt for prompt in calibration_prompts() if len(prepared.encode(prompt)) + 1 < context_tokens]
+    runs: list[Run] = []
+    for prompt in prompts:
+        progress = Progress("Calibrating on other prompts", len(runs) / len(prompts))
+        on_progress(progress)
+        run = workbench.start(prepared, prompt, sampling).result(lambda: on_progress(progress))  # noqa: B023
+        run.raise_if_failed()
+        runs.append(run)
+    return runs
+
+
+def _profile_path(prepared: Prepared) -> Path:
+    models = [model.identity for model in prepared.policy.models.values()]
+    settings = [prepared.settings.get(key) for key in ("mode", "chat", "router", "threshold")]
+    key = (
+        describe_machine(),
+        models,
+        settings,
+        prepared.generation.models.provider,
+        prepared.settings["temperature"] > 0,
+    )
+    return cache_path("profiles", hashlib.sha256(repr(key).encode()).hexdigest()[:16] + ".json")

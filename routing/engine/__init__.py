@@ -1,0 +1,1 @@
+"""Turns requests into timed tokens. Small, large and routed are policies of one step."""

@@ -1,0 +1,146 @@
+"""Loads a model onto the backend that suits it, and keeps the few that are in use."""
+
+import threading
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from emulator.errors import InputError, require_extra
+from emulator.progress import OnProgress, Progress, ignore_progress
+from routing.backends.interface import Backend, Feed
+from routing.backends.onnx_backend import OnnxBackend
+from routing.backends.onnx_session import full_provider_name
+from routing.checkpoint import Checkpoint, open_checkpoint
+from routing.onnx_convert.architecture import read_architecture, why_unsupported
+from routing.onnx_convert.cache import converted_folder, ensure_converted
+from routing.settings import ModelSpec, Precision
+from routing.tokenizer import ModelTokenizer
+
+_INT4_FROM_PARAMETERS = 10**9
+_MAX_LOADED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    precision: str
+    tokenizer: ModelTokenizer
+    backend: Backend
+    identity: str = ""
+    """Names these weights at this precision, for caches of what they computed."""
+    load_ms: float = 0
+    """Download, conversion, loading and warm-up. None of it is part of any run's TTFT."""
+    notes: tuple[str, ...] = ()
+
+
+def download_bytes(spec: ModelSpec) -> int:
+    """What loading this model would download."""
+    checkpoint = open_checkpoint(spec.name)
+    if not _why_torch(checkpoint, spec) and converted_folder(checkpoint, _precision(checkpoint, spec)).is_dir():
+        return 0
+    return checkpoint.download_bytes()
+
+
+def load_model(spec: ModelSpec, on_progress: OnProgress = ignore_progress) -> Model:
+    started = time.perf_counter()
+    on_progress(Progress(f"Opening {spec.name}"))
+    full_provider_name(spec.provider)  # Refuse a missing provider before any download.
+    checkpoint = open_checkpoint(spec.name)
+    tokenizer = ModelTokenizer(checkpoint)
+    config = checkpoint.config
+    trained_context = config.get("max_position_embeddings") or config.get("n_positions") or spec.context_tokens
+    context_tokens = min(spec.context_tokens, trained_context)
+
+    backend: Backend
+    precision: str
+    notes: tuple[str, ...] = ()
+    if reason := _why_torch(checkpoint, spec):
+        require_extra("torch", f"The ONNX path does not cover {reason}, so {spec.name}")
+        from routing.backends.torch_backend import TorchBackend, check_device
+
+        check_device(spec.device)
+        checkpoint.fetch_weights(on_progress)
+        on_progress(Progress(f"Loading {spec.name}"))
+        backend = TorchBackend(
+            checkpoint, context_tokens, spec.device, spec.device == "cpu" or spec.precision == "fp32"
+        )
+        precision = backend.precision
+        identity = f"{checkpoint.fingerprint()}-{precision}-{spec.device}"
+        notes = (f"{spec.name} runs on transformers in {precision}: the ONNX path does not cover {reason}.",)
+    else:
+        precision = _precision(checkpoint, spec)
+        folder = ensure_converted(checkpoint, precision, on_progress)
+        identity = folder.name
+        on_progress(Progress(f"Loading {spec.name}"))
+        backend = OnnxBackend(folder, read_architecture(config), context_tokens, spec.provider)
+
+    on_progress(Progress(f"Warming up {spec.name}"))
+    _warm_up(backend)
+    load_ms = (time.perf_counter() - started) * 1000
+    return Model(spec.name, precision, tokenizer, backend, identity, load_ms, notes)
+
+
+@lru_cache(maxsize=16)
+def check_same_tokens(small: str, large: str) -> None:
+    """Needs no weights, so a wrong pair is refused before the long download."""
+    if ModelTokenizer(open_checkpoint(small)).vocabulary != ModelTokenizer(open_checkpoint(large)).vocabulary:
+        raise InputError(
+            f"{small} and {large} map tokens to different ids, so one cannot continue the other's text. "
+            "Choose two models that share a tokenizer."
+        )
+
+
+class ModelStore:
+    """Loads each model once. Beyond a few, the least recently used is dropped when its last run ends."""
+
+    def __init__(self) -> None:
+        self._models: dict[ModelSpec, Model] = {}
+        self._lookup = threading.Lock()
+        self._loading = threading.Lock()
+
+    def __contains__(self, spec: ModelSpec) -> bool:
+        return spec in self._models
+
+    def get(self, spec: ModelSpec, on_progress: OnProgress = ignore_progress) -> Model:
+        if model := self._touch(spec):
+            return model
+        while not self._loading.acquire(timeout=0.25):
+            on_progress(Progress("Waiting for another model to load"))
+        try:
+            model = self._touch(spec) or load_model(spec, on_progress)
+            with self._lookup:
+                self._models[spec] = model
+                if len(self._models) > _MAX_LOADED:
+                    del self._models[next(iter(self._models))]
+            return model
+        finally:
+            self._loading.release()
+
+    def _touch(self, spec: ModelSpec) -> Model | None:
+        with self._lookup:
+            if spec in self._models:
+                self._models[spec] = self._models.pop(spec)
+            return self._models.get(spec)
+
+
+def _why_torch(checkpoint: Checkpoint, spec: ModelSpec) -> str | None:
+    return f"the device {spec.device}" if spec.device != "cpu" else why_unsupported(checkpoint.config)
+
+
+def _precision(checkpoint: Checkpoint, spec: ModelSpec) -> Precision:
+    return spec.precision or ("int4" if _parameters(checkpoint.config) >= _INT4_FROM_PARAMETERS else "int8")
+
+
+def _parameters(config: dict[str, Any]) -> int:
+    shape = read_architecture(config)
+    layer = 2 * (shape.heads + shape.kv_heads) * shape.head_size + 3 * config.get("intermediate_size", 0)
+    return shape.hidden_size * (shape.layers * layer + config.get("vocab_size", 0))
+
+
+def _warm_up(backend: Backend) -> None:
+    """The first prefill and the first decode allocate memory and touch every weight."""
+    sequence = backend.open()
+    for width in (min(16, backend.context_tokens - 1), 1):
+        backend.forward([Feed(sequence, [0] * width)])
+    backend.close(sequence)

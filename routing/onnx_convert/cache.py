@@ -1,0 +1,92 @@
+"""Converted models on disk. A folder appears under its final name only when it is whole."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from emulator.errors import TokenpaceError
+from emulator.files import asset_path, cache_path, read_text
+from emulator.progress import OnProgress, Progress
+from routing.checkpoint import Checkpoint
+from routing.onnx_convert.architecture import read_architecture
+from routing.settings import Precision
+from routing.tokenizer import ModelTokenizer
+
+GRAPH_FILE = "model.onnx"
+EMBEDDINGS_FILE = "embeddings.npy"
+
+_SAMPLE_TOKENS = 512
+_GRAPH_VERSION = 1  # Raise it when the graph or the quantiser changes; older conversions are then ignored.
+
+
+def converted_folder(checkpoint: Checkpoint, precision: Precision) -> Path:
+    readable = re.sub(r"[^\w.-]", "_", Path(checkpoint.name).name)[:60]
+    return cache_path("onnx", f"{readable}-{checkpoint.fingerprint()}-{precision}-v{_GRAPH_VERSION}")
+
+
+def ensure_converted(checkpoint: Checkpoint, precision: Precision, on_progress: OnProgress) -> Path:
+    folder = converted_folder(checkpoint, precision)
+    if folder.is_dir():
+        return folder
+    checkpoint.fetch_weights(on_progress)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{folder}.lock")
+        while True:
+            try:
+                with lock.acquire(timeout=0.5):
+                    if not folder.is_dir():
+                        _convert_into(folder, checkpoint, precision, on_progress)
+                    return folder
+            except Timeout:
+                on_progress(Progress(f"Waiting for another process to convert {checkpoint.name}"))
+    except OSError as error:
+        raise TokenpaceError(
+            f"Cannot write the converted model to {folder.parent}: {error.strerror or error}. "
+            "Free some disk space or set TOKENPACE_CACHE."
+        ) from error
+
+
+def _convert_into(folder: Path, checkpoint: Checkpoint, precision: Precision, on_progress: OnProgress) -> None:
+    partial = Path(f"{folder}.partial")
+    shutil.rmtree(partial, ignore_errors=True)  # Left by a killed process: the lock says that no one is writing it.
+    partial.mkdir()
+    try:
+        _write_model(partial, checkpoint, precision, on_progress)
+        for path in partial.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _write_model(folder: Path, checkpoint: Checkpoint, precision: Precision, on_progress: OnProgress) -> None:
+    # Imported here, since a cached model needs none of them.
+    from routing.onnx_convert.decoder import EMBEDDINGS, DecoderBuilder
+    from routing.onnx_convert.weights import Weights
+    from routing.onnx_convert.writer import WEIGHTS_FILE, GraphWriter
+
+    shape = read_architecture(checkpoint.config)
+    weights = Weights(checkpoint.weight_files())
+    stage = f"Converting {checkpoint.name} to {precision}"
+    with (folder / WEIGHTS_FILE).open("wb") as file:
+        graph = GraphWriter(file)
+        DecoderBuilder(graph, shape, precision).build(
+            weights, _sample_ids(checkpoint), lambda layer: on_progress(Progress(stage, layer / (shape.layers + 1)))
+        )
+    (folder / GRAPH_FILE).write_bytes(graph.serialize())
+
+    # The table stays outside the graph and is mapped from disk, so only the rows in use take memory.
+    table = weights.stored(f"{EMBEDDINGS}.weight")
+    np.save(folder / EMBEDDINGS_FILE, table.view(np.uint16) if table.dtype.name == "bfloat16" else table)
+
+
+def _sample_ids(checkpoint: Checkpoint) -> list[int]:
+    conversation = json.loads(read_text(asset_path("prompts", "quantiser.json")))
+    return ModelTokenizer(checkpoint).encode_chat(conversation)[:_SAMPLE_TOKENS]

@@ -1,0 +1,142 @@
+"""The decoder as an ONNX graph.
+
+Tokens of all sequences travel packed, as [tokens, hidden], so no matrix multiply sees padding. Only attention
+needs [slots, width, ...]: `to_slots` gathers the packed rows into that shape, and `to_packed` gathers them back.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from routing.backends.interface import Floats
+from routing.onnx_convert.architecture import Architecture
+from routing.onnx_convert.layer import Layer, Linear, rms_norm
+from routing.onnx_convert.quantize import quantize
+from routing.onnx_convert.weights import Weights
+from routing.onnx_convert.writer import GraphWriter
+from routing.settings import Precision
+
+EMBEDDINGS = "model.embed_tokens"
+
+
+class DecoderBuilder:
+    def __init__(self, graph: GraphWriter, shape: Architecture, precision: Precision) -> None:
+        self._graph = graph
+        self._shape = shape
+        self._bits = {"fp32": None, "int8": 8, "int4": 4}[precision]
+
+    def build(self, weights: Weights, sample_ids: Sequence[int], on_layer: Callable[[int], None]) -> None:
+        """`sample_ids` is a short text whose activations guide the quantiser."""
+        graph, shape = self._graph, self._shape
+        self._declare()
+        states = weights.stored(f"{EMBEDDINGS}.weight")[list(sample_ids)].astype(np.float32)
+        residual, update = "embeddings", None
+        for index in range(shape.layers):
+            on_layer(index)
+            layer = Layer.read(weights, index)
+            if self._bits:
+                states = layer.observe(states, shape)
+                layer.balance(shape)
+            normed, residual = self._add_and_norm(residual, update, layer.attention_norm)
+            normed, residual = self._add_and_norm(residual, self._attention(normed, layer, index), layer.mlp_norm)
+            update = self._mlp(normed, layer)
+
+        on_layer(shape.layers)
+        final_norm = weights.joined("model.norm.weight")
+        normed, _ = self._add_and_norm(residual, update, final_norm)
+        head = Linear.read(weights, EMBEDDINGS if shape.tied_embeddings else "lm_head")
+        head.activations = rms_norm(states, final_norm, shape)
+        # The head's errors reach the choice of token unfiltered, so it never goes below 8 bits.
+        self._linear(graph.node("Gather", normed, "rows", outputs=["hidden"]), head, bits=8, outputs=["logits"])
+
+    def _declare(self) -> None:
+        graph, shape = self._graph, self._shape
+        graph.input("embeddings", np.float32, ["tokens", shape.hidden_size])
+        graph.input("to_slots", np.int64, ["slots", "width"])
+        graph.input("to_packed", np.int64, ["tokens", 2])
+        graph.input("new_tokens", np.int32, ["slots"])
+        graph.input("last_positions", np.int32, ["slots"])
+        graph.input("longest", np.int32, [])
+        graph.input("rows", np.int64, ["rows"])
+        # Inputs rather than constants, so that one conversion serves any context length.
+        graph.input("cos", np.float32, ["capacity", shape.head_size // 2])
+        graph.input("sin", np.float32, ["capacity", shape.head_size // 2])
+        graph.output("logits", ["rows", "vocabulary"])
+        graph.output("hidden", ["rows", shape.hidden_size])
+
+    def _attention(self, normed: str, layer: Layer, index: int) -> str:
+        graph, shape = self._graph, self._shape
+        qkv = self._linear(normed, layer.qkv)
+        if layer.head_norms:
+            qkv = self._norm_each_head(qkv, *layer.head_norms)
+
+        cache_shape: list[int | str] = ["slots", shape.kv_heads, "capacity", shape.head_size]
+        past = [graph.input(f"past_{part}_{index}", np.float32, cache_shape) for part in ("key", "value")]
+        present = [graph.output(f"present_{part}_{index}", cache_shape) for part in ("key", "value")]
+        slotted = graph.node("Gather", qkv, "to_slots")
+        attended = graph.node(
+            "GroupQueryAttention",
+            *(slotted, "", "", *past, "last_positions", "longest", "cos", "sin", *[""] * 7, "new_tokens"),
+            outputs=[graph.fresh_name("attended"), *present],
+            num_heads=shape.heads,
+            kv_num_heads=shape.kv_heads,
+            do_rotary=1,
+            local_window_size=shape.windows[index] or -1,
+        )
+        return self._linear(graph.node("GatherND", attended, "to_packed"), layer.out)
+
+    def _norm_each_head(self, qkv: str, query_scale: Floats, key_scale: Floats) -> str:
+        graph, shape = self._graph, self._shape
+        by_head = graph.node("Reshape", qkv, graph.constant(np.array([0, -1, shape.head_size], np.int64)))
+        query, key, value = parts = [graph.fresh_name(part) for part in "qkv"]
+        sizes = graph.constant(np.array([shape.heads, shape.kv_heads, shape.kv_heads], np.int64))
+        graph.node("Split", by_head, sizes, outputs=parts, axis=1)
+        normed = (self._norm(query, query_scale), self._norm(key, key_scale), value)
+        return graph.node("Flatten", graph.node("Concat", *normed, axis=1))
+
+    def _mlp(self, normed: str, layer: Layer) -> str:
+        # QuickGelu with alpha 1 is SiLU in one kernel.
+        gate = self._graph.node("QuickGelu", self._linear(normed, layer.gate), alpha=1.0)
+        return self._linear(self._graph.node("Mul", gate, self._linear(normed, layer.up)), layer.down)
+
+    def _norm(self, value: str, scale: Floats) -> str:
+        graph = self._graph
+        return graph.node(
+            "SimplifiedLayerNormalization", value, graph.constant(scale), axis=-1, epsilon=self._shape.norm_epsilon
+        )
+
+    def _add_and_norm(self, residual: str, update: str | None, scale: Floats) -> tuple[str, str]:
+        if update is None:
+            return self._norm(residual, scale), residual
+        graph = self._graph
+        normed, total = graph.fresh_name("normed"), graph.fresh_name("residual")
+        graph.node(
+            "SkipSimplifiedLayerNormalization",
+            *(residual, update, graph.constant(scale)),
+            outputs=[normed, "", "", total],
+            epsilon=self._shape.norm_epsilon,
+        )
+        return normed, total
+
+    def _linear(self, value: str, linear: Linear, bits: int | None = None, outputs: list[str] | None = None) -> str:
+        graph = self._graph
+        if self._bits is None or linear.activations is None:
+            constants = [graph.constant(tensor) for tensor in (linear.weight, linear.bias) if tensor is not None]
+            return graph.node("Gemm", value, *constants, outputs=outputs, transB=1)
+
+        bits = bits or self._bits
+        size, inputs = linear.weight.shape
+        # Larger blocks are faster, unless the last one is mostly padding.
+        block_size = 128 if inputs % 128 == 0 else 64
+        quantized, correction = quantize(linear.weight, linear.activations, bits, block_size)
+        bias = correction if linear.bias is None else correction + linear.bias
+        return graph.node(
+            "MatMulNBits",
+            *(value, *map(graph.constant, quantized), "", graph.constant(bias)),
+            outputs=outputs,
+            N=size,
+            K=inputs,
+            bits=bits,
+            block_size=block_size,
+            accuracy_level=4,
+        )

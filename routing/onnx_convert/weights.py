@@ -1,0 +1,36 @@
+"""Reads a checkpoint's tensors one at a time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import ml_dtypes  # noqa: F401  Teaches numpy bfloat16, which most checkpoints use.
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from emulator.errors import InputError
+from routing.backends.interface import Floats
+
+
+class Weights:
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._file_of: dict[str, Path] = {}
+        for path in files:
+            try:
+                with safe_open(path, "numpy") as tensors:
+                    self._file_of |= dict.fromkeys(tensors.keys(), path)
+            except SafetensorError as error:
+                raise InputError(f"{path} is damaged ({error}). Delete it and fetch it again.") from None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._file_of
+
+    def stored(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise InputError(f"The checkpoint has no tensor {name}, so it is not the model that its config describes.")
+        # Opened anew each time: the pages of a file left mapped would add up to the whole model.
+        with safe_open(self._file_of[name], "numpy") as tensors:
+            return tensors.get_tensor(name)
+
+    def joined(self, *names: str) -> Floats:
+        """The tensors stacked along their first axis, in float32."""
+        return np.concatenate([self.stored(name).astype(np.float32) for name in names])

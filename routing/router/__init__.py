@@ -1,0 +1,1 @@
+"""Decides which of the small model's tokens the large model should write instead."""

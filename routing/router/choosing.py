@@ -1,0 +1,84 @@
+"""Finds the router that the settings ask for, and the threshold that gives a wanted share."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from emulator import hub
+from emulator.errors import InputError
+from emulator.files import asset_path, cache_path
+from routing.router.mlp import MlpRouter, read_router
+from routing.router.rules import RULES, Router
+from routing.settings import DEFAULT_SHARE, ModelPair, Routing
+
+
+class ChosenRouter(NamedTuple):
+    name: str
+    router: Router
+    notes: tuple[str, ...] = ()
+
+
+def trained_router_path(models: ModelPair) -> Path:
+    """Where `router train` saves by default, and where `mlp` looks first."""
+    name = "--".join(Path(model).name for model in (models.small, models.large))
+    return cache_path("routers", f"{name}.safetensors")
+
+
+def choose_router(name: str, models: ModelPair) -> ChosenRouter:
+    if name in RULES:
+        return ChosenRouter(name, RULES[name])
+    if name == "mlp":
+        own = trained_router_path(models)
+        for router in ([read_router(own)] if own.is_file() else []) + _shipped_routers():
+            if _is_for(router, models):
+                return ChosenRouter(name, router)
+        note = (
+            f"No router is trained for {models.small} with {models.large}, so top-1 probability routes instead. "
+            "`tokenpace router train` makes one."
+        )
+        return ChosenRouter("top1", RULES["top1"], (note,))
+    if not Path(name).is_file():
+        raise InputError(f"The router must be mlp, {', '.join(RULES)} or a file; there is no file {name!r:.100}.")
+    router = read_router(Path(name))
+    if not _is_for(router, models):
+        raise InputError(
+            f"{Path(name).name} was trained for {router.card.small} with {router.card.large}, not for {models.small} "
+            f"with {models.large}. Use that pair, or train a router for this one."
+        )
+    return ChosenRouter(Path(name).name, router)
+
+
+def choose_threshold(routing: Routing, router: Router, sample_scores: Callable[[], Sequence[float]]) -> float:
+    """A trained router's card maps shares to thresholds. A rule's scores are sampled on the spot."""
+    if routing.threshold is not None:
+        return routing.threshold
+    share = DEFAULT_SHARE if routing.share is None else routing.share
+    if share in (0, 1) or router is RULES["random"]:
+        return share
+    if isinstance(router, MlpRouter):
+        thresholds = router.card.thresholds
+        threshold = np.interp(share, np.linspace(0, 1, len(thresholds)), thresholds)
+    else:
+        threshold = np.quantile(sample_scores(), share)
+    # Rounded here, so that the threshold shown is exactly the one used.
+    return float(f"{threshold:.4g}")
+
+
+@cache
+def _shipped_routers() -> list[MlpRouter]:
+    return [read_router(path) for path in sorted(asset_path("routers").glob("*.safetensors"))]
+
+
+def _is_for(router: MlpRouter, models: ModelPair) -> bool:
+    return _same_model(router.card.small, models.small) and _same_model(router.card.large, models.large)
+
+
+def _same_model(trained_for: str, given: str) -> bool:
+    """A local copy counts as the model whose name its folder has."""
+    folder = hub.local_path(given)
+    return trained_for.lower() == given.lower() or (
+        folder is not None and folder.resolve().name == Path(trained_for).name
+    )

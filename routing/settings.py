@@ -1,0 +1,85 @@
+"""What to run and how to sample: the settings that the page and the command line share."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from emulator.tokenizing import DEFAULT_TOKENIZER
+from emulator.validation import Settings, Text
+
+Precision = Literal["fp32", "int8", "int4"]
+Mode = Literal["small", "large", "routed"]
+
+SMALL_MODEL = DEFAULT_TOKENIZER
+LARGE_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+LIGHT_LARGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+DEFAULT_SHARE = 0.2
+MAX_PROMPT_CHARACTERS = 1_000_000
+
+
+class ModelSpec(Settings):
+    """One model as it is loaded."""
+
+    name: str
+    precision: Precision | None = None
+    """None: int8, or int4 from a billion parameters up, where the loss is small and the gain large."""
+    device: str = "cpu"
+    provider: str | None = None
+    context_tokens: int = 2048
+
+
+class ModelPair(Settings):
+    small: str = Field(SMALL_MODEL, min_length=1, title="The small model")
+    large: str = Field(LARGE_MODEL, min_length=1, title="The large model")
+    small_precision: Precision | None = Field(None, title="The small model's precision")
+    large_precision: Precision | None = Field(None, title="The large model's precision")
+    device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$", title="Device")
+    provider: str | None = None
+    context_tokens: int = Field(2048, ge=2, le=1_048_576, title="Context (tokens)")
+
+    def spec(self, role: Literal["small", "large"]) -> ModelSpec:
+        return ModelSpec(
+            name=self.small if role == "small" else self.large,
+            precision=self.small_precision if role == "small" else self.large_precision,
+            device=self.device,
+            provider=self.provider,
+            context_tokens=self.context_tokens,
+        )
+
+    def specs(self, mode: Mode) -> list[ModelSpec]:
+        return [self.spec("small"), self.spec("large")] if mode == "routed" else [self.spec(mode)]
+
+
+class Sampling(Settings):
+    max_tokens: int = Field(128, ge=1, le=1_048_576, title="Max tokens")
+    temperature: float = Field(0, ge=0, le=100, title="Temperature")
+    top_k: int = Field(0, ge=0, title="Top-k")
+    top_p: float = Field(1, gt=0, le=1, title="Top-p")
+    repetition_penalty: float = Field(1, ge=0.01, le=100, title="Repetition penalty")
+    stop: tuple[Annotated[Text, Field(min_length=1, max_length=1000)], ...] = Field(
+        (), max_length=64, title="Stop strings"
+    )
+    seed: int | None = Field(None, ge=0, title="Seed")
+
+
+class Routing(Settings):
+    router: str = Field("mlp", min_length=1, title="Router")
+    threshold: float | None = Field(None, ge=0, le=1, title="Threshold")
+    share: float | None = Field(None, ge=0, le=1, title="Share")
+
+    @model_validator(mode="after")
+    def _one_way_to_set_the_threshold(self) -> Self:
+        if self.threshold is not None and self.share is not None:
+            raise ValueError("Give a threshold or a share, not both: a share picks the threshold.")
+        return self
+
+
+class Generation(Settings):
+    """Everything about a real run but its prompt."""
+
+    mode: Mode = Field("routed", title="Mode")
+    models: ModelPair = ModelPair()
+    routing: Routing = Routing()
+    sampling: Sampling = Sampling()
+    chat: bool = True

@@ -1,0 +1,129 @@
+"""Settings in, runs out: loads what a generation needs and runs it on the shared engine."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from emulator.errors import InputError
+from emulator.files import asset_path
+from emulator.progress import OnProgress, Progress, ignore_progress
+from emulator.prompts import read_prompts
+from emulator.runs import Run
+from emulator.validation import checked_unicode
+from routing.engine.policies import Alone, Routed
+from routing.engine.request import Policy
+from routing.engine.thread import EngineThread, Stream
+from routing.model import Model, ModelStore, check_same_tokens, download_bytes
+from routing.router.choosing import choose_router, choose_threshold
+from routing.router.rules import Router
+from routing.settings import MAX_PROMPT_CHARACTERS, Generation, Sampling
+from routing.tokenizer import Messages
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A generation with its models loaded and its threshold settled."""
+
+    generation: Generation
+    policy: Policy
+    settings: dict[str, Any]
+    notes: tuple[str, ...]
+    load_ms: float
+
+    def encode(self, prompt: str | Messages) -> list[int]:
+        tokenizer = next(iter(self.policy.models.values())).tokenizer
+        if isinstance(prompt, str):
+            return tokenizer.encode_prompt(prompt, self.generation.chat)
+        return tokenizer.encode_chat(prompt)
+
+    def annotate(self, run: Run) -> Run:
+        shared = ["This run shared the processor with another, so it is slower than alone."]
+        notes = [*self.notes, *run.notes, *(shared if (run.concurrency or 1) > 1 else [])]
+        return run.changed(settings=self.settings, notes=notes)
+
+
+def check_prompt(prompt: str) -> None:
+    """What can be refused before any model is loaded."""
+    if not prompt.strip():
+        raise InputError("The prompt is empty. Write something for the model to answer or continue.")
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise InputError(f"The prompt has {len(prompt):,} characters; the limit is {MAX_PROMPT_CHARACTERS:,}.")
+    checked_unicode(prompt)
+
+
+def calibration_prompts() -> list[str]:
+    return read_prompts(asset_path("prompts", "calibration.jsonl"))
+
+
+class Workbench:
+    def __init__(self) -> None:
+        self.models = ModelStore()
+        self.engine = EngineThread()
+
+    def download_bytes(self, generation: Generation) -> dict[str, int]:
+        specs = generation.models.specs(generation.mode)
+        return {spec.name: size for spec in specs if spec not in self.models and (size := download_bytes(spec))}
+
+    def prepare(self, generation: Generation, on_progress: OnProgress = ignore_progress) -> Prepared:
+        started = time.perf_counter()
+        settings: dict[str, Any] = {
+            "mode": generation.mode,
+            "chat": generation.chat,
+            **generation.sampling.model_dump(),
+        }
+        notes: list[str] = []
+        policy: Policy
+        if generation.mode == "routed":
+            chosen = choose_router(generation.routing.router, generation.models)
+            check_same_tokens(generation.models.small, generation.models.large)
+            small, large = (self.models.get(spec, on_progress) for spec in generation.models.specs("routed"))
+
+            def sample_scores() -> Sequence[float]:
+                on_progress(Progress("Finding the threshold for this share"))
+                return _sample_scores(self.engine, small, chosen.router)
+
+            threshold = choose_threshold(generation.routing, chosen.router, sample_scores)
+            policy = Routed(small, large, chosen.router, threshold)
+            settings |= {"router": chosen.name, "threshold": threshold}
+            notes += chosen.notes
+        else:
+            policy = Alone(self.models.get(generation.models.spec(generation.mode), on_progress), generation.mode)
+
+        models = list(policy.models.values())
+        notes += [note for model in models for note in model.notes]
+        if generation.chat and not models[0].tokenizer.has_chat_template:
+            notes.append(f"{models[0].name} has no chat template, so the prompt is continued as it is.")
+        return Prepared(generation, policy, settings, tuple(notes), (time.perf_counter() - started) * 1000)
+
+    def start(self, prepared: Prepared, prompt: str | Messages, sampling: Sampling | None = None) -> Stream:
+        return self.engine.submit(prepared.encode(prompt), prepared.policy, sampling or prepared.generation.sampling)
+
+    def generate(self, prompt: str, generation: Generation, on_progress: OnProgress = ignore_progress) -> Run:
+        check_prompt(prompt)
+        prepared = self.prepare(generation, on_progress)
+        return prepared.annotate(self.start(prepared, prompt).result())
+
+
+@cache
+def shared_workbench() -> Workbench:
+    """The process's one engine: two would only compete for the same cores."""
+    return Workbench()
+
+
+_scores_by_router: dict[tuple[str, Router], list[float]] = {}
+
+
+def _sample_scores(engine: EngineThread, small: Model, router: Router) -> list[float]:
+    """The router's scores on the small model's own replies."""
+    if (small.identity, router) not in _scores_by_router:
+        never_escalate = Routed(small, small, router, threshold=0)
+        prompts = [
+            small.tokenizer.encode_prompt(prompt)[1 - small.backend.context_tokens :]
+            for prompt in calibration_prompts()
+        ]
+        streams = [engine.submit(prompt, never_escalate, Sampling(max_tokens=96)) for prompt in prompts]
+        scores = [event.score for stream in streams for event in stream.result().events if event.score is not None]
+        _scores_by_router[small.identity, router] = scores or [0.5]
+    return _scores_by_router[small.identity, router]
