@@ -15,7 +15,11 @@ class OfflineError(TokenpaceError):
     """The Hugging Face Hub cannot be reached and the cache lacks the file."""
 
 
-_EXTRA_MODULES = {"app": ("gradio", "onnxruntime", "onnx"), "torch": ("torch", "transformers")}
+_EXTRA_MODULES = {
+    "app": ("gradio", "onnxruntime", "onnx"),
+    "torch": ("torch", "transformers"),
+    "video": ("av", "PIL", "playwright"),
+}
 
 
 def require_extra(extra: str, purpose: str) -> None:

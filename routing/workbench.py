@@ -13,7 +13,7 @@ from emulator.prompts import read_prompts
 from emulator.runs import Run
 from emulator.validation import checked_unicode
 from routing.engine.policies import Alone, Routed
-from routing.engine.request import Policy
+from routing.engine.request import Policy, Request
 from routing.engine.thread import EngineThread, Stream
 from routing.model import Model, ModelStore, check_same_tokens, download_bytes
 from routing.router.choosing import choose_router, choose_threshold
@@ -96,6 +96,10 @@ class Workbench:
         if generation.chat and not models[0].tokenizer.has_chat_template:
             notes.append(f"{models[0].name} has no chat template, so the prompt is continued as it is.")
         return Prepared(generation, policy, settings, tuple(notes), (time.perf_counter() - started) * 1000)
+
+    def check_fits(self, prepared: Prepared, prompt: str) -> None:
+        """Refuse a prompt past the context now, rather than after other work."""
+        Request(prepared.encode(prompt), prepared.policy, prepared.generation.sampling)
 
     def start(self, prepared: Prepared, prompt: str | Messages, sampling: Sampling | None = None) -> Stream:
         return self.engine.submit(prepared.encode(prompt), prepared.policy, sampling or prepared.generation.sampling)

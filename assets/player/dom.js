@@ -1,0 +1,48 @@
+// Small helpers. Text only ever enters the page as text nodes, never as HTML.
+
+function el(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== null && value !== undefined && value !== false) element.setAttribute(name, value);
+  }
+  element.append(...children.filter((child) => child || child === 0));
+  return element;
+}
+
+// Writing an unchanged value would still cost a layout.
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+function setData(element, name, value) {
+  if (element.dataset[name] !== value) element.dataset[name] = value;
+}
+
+/** How many of the sorted values are at most `limit`. */
+function countUpTo(sorted, limit) {
+  let low = 0;
+  let high = sorted.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (sorted[middle] <= limit) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+const ABSENT = "–";
+const numberFormats = [0, 1, 2].map(
+  (digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
+);
+
+function formatNumber(value, digits = 0) {
+  return Number.isFinite(value) ? numberFormats[digits].format(value) : ABSENT;
+}
+
+function formatDuration(ms) {
+  if (!Number.isFinite(ms)) return ABSENT;
+  return ms >= 10000 ? `${formatNumber(ms / 1000, 2)} s` : `${formatNumber(ms)} ms`;
+}
+
+const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");

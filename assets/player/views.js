@@ -1,0 +1,101 @@
+// A view shows a text up to an offset, and only moves forward. To go back, a lane makes a new one.
+
+const BLOCKS_PER_GROUP = 24;
+const BLOCK_TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre hr table thead tbody tr th td".split(" "));
+
+class PlainView {
+  offset = 0;
+  #nextMark = 0;
+  #markElement = null;
+
+  constructor(output) {
+    this.sink = new TextSink(output);
+  }
+
+  /** `marks` are {start, end, source, tip}, in order. */
+  advance({ text, marks }, offset, fadeFrom) {
+    while (this.offset < offset) {
+      const mark = marks[this.#nextMark];
+      const inside = mark && mark.start <= this.offset;
+      const end = Math.min(offset, inside ? mark.end : (mark?.start ?? offset));
+      if (inside) this.#markElement ??= el("span", { "data-source": mark.source, "data-tip": mark.tip });
+      this.sink.append(text.slice(this.offset, end), { element: this.#markElement, fadeFrom });
+      this.offset = end;
+      if (inside && end === mark.end) {
+        this.#nextMark += 1;
+        this.#markElement = null;
+      }
+    }
+  }
+
+  fade(now) {
+    return this.sink.fade(now);
+  }
+}
+
+/**
+ * Builds Markdown from the steps that the server parsed it into: [offset, "open", tag, attribute],
+ * [offset, "text", text, style] and [offset, "close"], where `offset` is the step's place in the source.
+ */
+class MarkdownView {
+  offset = 0;
+  sink = null;
+  #output;
+  #open = [];
+  #sinkIsCurrent = false;
+  #fadingSinks = new Set();
+  #step = 0;
+  #written = 0;
+
+  constructor(output) {
+    this.#output = output;
+  }
+
+  advance({ text, markdown }, offset, fadeFrom) {
+    this.offset = offset;
+    for (; this.#step < markdown.length; this.#step++) {
+      const [start, action, value, detail] = markdown[this.#step];
+      if (start >= offset && offset < text.length) return;
+      if (action === "text") {
+        const due = offset < text.length ? Math.min(value.length, offset - start) : value.length;
+        this.#write(value.slice(this.#written, due), detail, fadeFrom);
+        this.#written = due < value.length ? due : 0;
+        if (this.#written) return;
+      } else {
+        if (action === "open") this.#openBlock(value, detail);
+        else this.#open.pop();
+        this.#sinkIsCurrent = false;
+      }
+    }
+  }
+
+  fade(now) {
+    for (const sink of this.#fadingSinks) if (!sink.fade(now)) this.#fadingSinks.delete(sink);
+    return this.#fadingSinks.size > 0;
+  }
+
+  #write(text, style, fadeFrom) {
+    if (!text) return;
+    if (!this.#sinkIsCurrent) this.sink = new TextSink(this.#open.at(-1));
+    this.#sinkIsCurrent = true;
+    this.sink.append(text, { element: style ? el("span", { "data-style": style }) : null, fadeFrom });
+    if (fadeFrom !== null) this.#fadingSinks.add(this.sink);
+  }
+
+  #openBlock(tag, detail) {
+    const name = BLOCK_TAGS.has(tag) ? tag : "p";
+    // A reply's headings are not the page's, so they stay out of its outline.
+    const block = /^h\d/.test(name) ? el("p", { "data-heading": name }) : el(name);
+    if (detail !== undefined) block.setAttribute(name === "ol" ? "start" : "data-align", detail);
+    if (!this.#open.length && name !== "pre") block.dir = "auto";
+    (this.#open.at(-1) ?? this.#group()).append(block);
+    this.#open.push(block);
+  }
+
+  /** Finished groups are skipped whole by layout. */
+  #group() {
+    const last = this.#output.lastChild;
+    if (last && last.childElementCount < BLOCKS_PER_GROUP) return last;
+    return this.#output.appendChild(el("div", { class: "tp-group" }));
+  }
+}

@@ -1,0 +1,3 @@
+function createDisplay(show) {
+  return { push: show, end() {} };
+}

@@ -1,0 +1,75 @@
+import json
+import os
+import socket
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from tests import tiny
+from tokenpace.cli import main
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Conversions and calibrations stay out of the user's cache. Downloads are shared with it."""
+    os.environ["TOKENPACE_CACHE"] = os.environ.get("TOKENPACE_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def tiny_pair(tmp_path_factory):
+    """Folders of two random models that share a tokenizer. The large one's logits are padded."""
+    root = tmp_path_factory.mktemp("pair")
+    return str(tiny.save_model(root / "small", seed=1)), str(tiny.save_model(root / "large", seed=2, vocab_size=320))
+
+
+@pytest.fixture
+def shared():
+    def find(*parts):
+        path = ROOT.parent.joinpath("shared", *parts)
+        if not path.exists():
+            pytest.skip(f"{'/'.join(parts)} is public data that is kept outside the repository, and is absent here")
+        return path
+
+    return find
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def runs(self):
+        return json.loads(self.out)["runs"]
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return Outcome(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def closed_port():
+    """A port of our own that refuses connections: bound, and never listening."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]

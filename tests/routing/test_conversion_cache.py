@@ -1,0 +1,54 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from emulator.errors import InputError
+from emulator.progress import ignore_progress
+from routing.checkpoint import open_checkpoint
+from routing.model import load_model
+from routing.onnx_convert.cache import converted_folder, ensure_converted
+from routing.settings import ModelSpec
+from tests import tiny
+
+DIES_MIDWAY = """
+import os, sys
+from routing.checkpoint import open_checkpoint
+from routing.onnx_convert.cache import ensure_converted
+ensure_converted(open_checkpoint(sys.argv[1]), "int8", lambda progress: progress.fraction and os._exit(9))
+"""
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    return open_checkpoint(str(tiny.save_model(tmp_path / "model")))
+
+
+def test_a_killed_conversion_is_redone(checkpoint):
+    assert subprocess.run([sys.executable, "-c", DIES_MIDWAY, checkpoint.name]).returncode == 9
+    folder = converted_folder(checkpoint, "int8")
+    assert not folder.exists()
+    assert load_model(ModelSpec(name=checkpoint.name)).identity == folder.name
+    assert not list(folder.parent.glob(f"{folder.name}.partial"))
+
+
+def test_concurrent_callers_convert_once(checkpoint):
+    stages = []
+    with ThreadPoolExecutor(4) as pool:
+        folders = set(pool.map(lambda _: ensure_converted(checkpoint, "int8", stages.append), range(4)))
+    assert len(folders) == 1
+    assert [progress.fraction for progress in stages].count(0) == 1
+
+
+def test_changed_weights_are_converted_anew(checkpoint):
+    before = ensure_converted(checkpoint, "fp32", ignore_progress)
+    tiny.save_model(checkpoint.folder, seed=5)
+    assert ensure_converted(checkpoint, "fp32", ignore_progress) != before
+
+
+def test_damaged_weights_are_named(checkpoint):
+    weights = checkpoint.folder / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
+        ensure_converted(checkpoint, "int8", ignore_progress)

@@ -1,0 +1,43 @@
+"""The `tokenpace` command. Commands import their heavy parts only when they run."""
+
+import os
+import sys
+
+import typer
+
+from emulator.errors import InputError, TokenpaceError
+from tokenpace.cli import emulate, generate, profiles, router, studio, ui
+from tokenpace.cli.terminal import say
+
+app = typer.Typer(
+    help="Feel a language model's latency: emulate it, generate it for real, and compare the two.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    ui.ui,
+    emulate.emulate,
+    generate.generate,
+    generate.prepare,
+    profiles.fit,
+    profiles.compare,
+    studio.export,
+    studio.votes,
+    studio.presets,
+):
+    app.command()(command)
+app.add_typer(router.app, name="router")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if hasattr(sys.stdout, "reconfigure") and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(arguments, prog_name="tokenpace")
+    except TokenpaceError as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,79 @@
+"""`tokenpace emulate`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from emulator import emulation
+from emulator.errors import InputError
+from emulator.files import read_text
+from emulator.pacing import paced
+from emulator.profiles.presets import load_profile
+from emulator.profiles.profile import Profile
+from emulator.runs import Event, Run
+from emulator.tokenizing import DEFAULT_TOKENIZER
+from tokenpace.cli.terminal import JsonOption, OutOption, deliver, format_table, say, show_event, show_figures, warn
+from tokenpace.summaries import Table, text_figures, timing_figures
+
+TtftOption = Annotated[float | None, Option(help="Time to the first token.", show_default="1000")]
+TpsOption = Annotated[float | None, Option(help="Output tokens per second.", show_default="10")]
+PrefillOption = Annotated[float | None, Option(help="Take TTFT from the prompt's length at this rate instead.")]
+ProfileOption = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="A preset or a profile file. Other flags override its values.")
+]
+
+
+def profile_from_flags(name: str | None, ttft_ms: float | None, prefill_tps: float | None, **others: Any) -> Profile:
+    profile = load_profile(name) if name else Profile()
+    if prefill_tps is not None:
+        profile = profile.changed(prefill_tps=prefill_tps, ttft_ms=0, prefill_curve_ms=0)
+    if ttft_ms is not None:
+        profile = profile.with_fixed_ttft(ttft_ms)
+        if prefill_tps is not None:
+            warn(["Both --ttft-ms and --prefill-tps were given. --ttft-ms wins, and --prefill-tps is ignored."])
+    return profile.changed(**{key: value for key, value in others.items() if value is not None})
+
+
+def emulate(
+    text: Annotated[str | None, Option(help="The text to stream.", show_default="Macbeth's dagger speech")] = None,
+    file: Annotated[Path | None, Option(help="Stream this file's text.")] = None,
+    ttft_ms: TtftOption = None,
+    tps: TpsOption = None,
+    prefill_tps: PrefillOption = None,
+    prompt_tokens: Annotated[int, Option(help="The prompt's length.")] = emulation.DEFAULT_PROMPT_TOKENS,
+    ttft_offset_ms: Annotated[float | None, Option(help="Taken off the wait.")] = None,
+    profile: ProfileOption = None,
+    tokenizer: Annotated[str, Option(help="A Hub id, a folder or a file.")] = DEFAULT_TOKENIZER,
+    seed: Annotated[int, Option(help="The same seed gives the same run.")] = 0,
+    instant: Annotated[bool, Option("--instant", help="Give the schedule without waiting for it.")] = False,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Stream a text at a chosen TTFT and pace. Needs no model."""
+    if text is not None and file:
+        raise InputError("Give --text or --file, not both.")
+    if text is None:
+        text = read_text(file, keep_line_ends=True) if file else emulation.sample_text()
+    chosen = profile_from_flags(profile, ttft_ms, prefill_tps, tokens_per_s=tps, ttft_offset_ms=ttft_offset_ms)
+    planned = emulation.emulate(text, chosen, tokenizer=tokenizer, prompt_tokens=prompt_tokens, seed=seed)
+    warn(planned.notes)
+    run = _play(planned, instant, quiet=as_json)
+    if not as_json:
+        show_figures(text_figures(run))
+        columns = [timing_figures(each) for each in ([planned] if instant else [planned, run])]
+        rows = [[figures[0].label, *(figure.value for figure in figures)] for figures in zip(*columns, strict=True)]
+        say(format_table(Table("", ["", "Expected", "Actual"][: len(rows[0])], rows)))
+    deliver([run], out, as_json)
+
+
+def _play(planned: Run, instant: bool, quiet: bool) -> Run:
+    events: list[Event] = []
+    try:
+        for event in planned.events if instant else paced(planned.events):
+            events.append(event)
+            if not quiet:
+                show_event(event)
+    except KeyboardInterrupt:
+        return planned.changed(events=events, text="", metrics={}, status="cancelled", finish_reason=None)
+    return planned.changed(events=events)

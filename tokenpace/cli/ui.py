@@ -1,0 +1,26 @@
+"""`tokenpace ui`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from emulator.errors import require_extra
+from routing.settings import ModelPair
+from tokenpace.cli.model_options import with_model_options
+
+
+@with_model_options
+def ui(
+    models: ModelPair,
+    port: Annotated[
+        int | None, Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, show_default="the first free from 7860")
+    ] = None,
+    host: Annotated[str | None, Option(envvar="GRADIO_SERVER_NAME", show_default="loopback")] = None,
+    public: Annotated[bool, Option("--public", help="Let visitors use only the models named here.")] = False,
+    open_browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Start the playground."""
+    require_extra("app", "The playground")
+    from tokenpace.ui.page import launch
+
+    launch(models, host, port, public, open_browser)

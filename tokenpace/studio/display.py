@@ -1,0 +1,75 @@
+"""How a stream is shown, apart from how it arrives. The player carries these settings out."""
+
+import json
+from typing import Literal
+
+from pydantic import Field
+
+from emulator.files import asset_path, read_text
+from emulator.validation import Settings, Text
+
+PolicyKind = Literal["raw", "word", "sentence", "end", "typewriter", "reading", "adaptive"]
+Frame = Literal["plain", "chat", "phone", "terminal"]
+Waiting = Literal["none", "dots", "skeleton", "timer"]
+
+POLICY_NAMES: dict[PolicyKind, str] = {
+    "raw": "As it arrives",
+    "word": "Word by word",
+    "sentence": "Sentence by sentence",
+    "end": "All at the end",
+    "typewriter": "Typewriter",
+    "reading": "Capped at reading pace",
+    "adaptive": "Adaptive buffer",
+}
+SILENT_READING_WORDS_PER_MINUTE = 238
+
+# A language, then optionally a script and a region: the part of BCP 47 that Intl.Segmenter cannot refuse.
+_LOCALE = r"^([A-Za-z]{2,3}(-[A-Za-z]{4})?(-([A-Za-z]{2}|[0-9]{3}))?)?$"
+
+
+class DisplayPolicy(Settings):
+    kind: PolicyKind = Field("raw", title="Display policy")
+    characters_per_s: float = Field(60, ge=1, le=100_000, title="Characters per second")
+    words_per_minute: float = Field(SILENT_READING_WORDS_PER_MINUTE, ge=10, le=100_000, title="Words per minute")
+    max_delay_ms: float = Field(500, ge=0, le=60_000, title="Most added delay (ms)")
+
+    def describe(self) -> str:
+        parameter = {
+            "typewriter": f", {self.characters_per_s:g} characters a second",
+            "reading": f", {self.words_per_minute:g} words a minute",
+            "adaptive": f", at most {self.max_delay_ms:g} ms late",
+        }
+        return POLICY_NAMES[self.kind] + parameter.get(self.kind, "")
+
+    def snippet(self, locale: str = "") -> str:
+        """JavaScript that applies this policy to a real stream."""
+        units = {
+            "word": ("word", 0.0),
+            "sentence": ("sentence", 0.0),
+            "typewriter": ("grapheme", 1000 / self.characters_per_s),
+            "reading": ("word", 60_000 / self.words_per_minute),
+        }
+        constants: dict[str, str] = {}
+        if self.kind in units:
+            constants = {"GRANULARITY": json.dumps(units[self.kind][0]), "GAP_MS": f"{units[self.kind][1]:.6g}"}
+        elif self.kind == "adaptive":
+            constants = {"MAX_DELAY_MS": f"{self.max_delay_ms:g}"}
+        if constants:
+            constants["LOCALE"] = json.dumps(locale) if locale else "undefined"
+        head = "".join(f"const {name} = {value};\n" for name, value in constants.items())
+        parts = ("units" if self.kind in units else self.kind, "usage")
+        return f"// {self.describe()}\n{head}\n" + "".join(
+            read_text(asset_path("snippets", f"{part}.js")) for part in parts
+        )
+
+
+class Look(Settings):
+    frame: Frame = Field("plain", title="Frame")
+    waiting: Waiting = Field("dots", title="Waiting state")
+    cursor: bool = True
+    fade: bool = False
+    markdown: bool = False
+    prompt: Text = Field("", max_length=10_000, title="Question")
+    """Shown above the reply in frames that have a place for it."""
+    locale: str = Field("", pattern=_LOCALE, title="Language")
+    reader_words_per_minute: float = Field(SILENT_READING_WORDS_PER_MINUTE, ge=10, le=5000, title="Reader's speed")

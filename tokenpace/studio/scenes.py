@@ -1,0 +1,131 @@
+"""Runs as the data that the player takes. A scene is plain JSON, and all its text is shown as text.
+
+A scene has an `id`, a `look` and `lanes`, and may have: `autoplay`; `live` (the run's elapsed time and the display
+delay); `progress`, `error` and `notes` above the lanes; `charts`, `band` and a `report` below them.
+"""
+
+import uuid
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from emulator.errors import InputError
+from emulator.files import asset_path, read_text
+from emulator.profiles.profile import Profile
+from emulator.runs import Event, Run
+from tokenpace.studio.display import DisplayPolicy, Look
+from tokenpace.studio.markdown import markdown_steps
+from tokenpace.studio.setup import LANE_LETTERS, MAX_LANES, look_of, policy_of
+from tokenpace.summaries import describe_profile, describe_run, duration, text_figures
+
+Scene = dict[str, Any]
+Lane = dict[str, Any]
+
+_SCRIPTS = "dom clock policies feel text_sink views lane charts report controls player chat"
+_EXPORTS = "Player, Chat, displayPlan, measureFeel, fluidityIndex"
+_MAX_SPREAD_TOKENS = 200_000
+
+
+@cache
+def player_script() -> str:
+    parts = "\n".join(read_text(asset_path("player", f"{name}.js")) for name in _SCRIPTS.split())
+    return f'window.tokenpace ??= (() => {{\n"use strict";\n{parts}\nreturn {{ {_EXPORTS} }};\n}})();'
+
+
+def player_style() -> str:
+    return read_text(asset_path("player", "player.css"))
+
+
+def scene(lanes: Sequence[Lane], look: Look | None = None, **parts: Any) -> Scene:
+    return {"id": uuid.uuid4().hex, "look": dict(look or Look()), "lanes": list(lanes), **parts}
+
+
+def lane(
+    name: str,
+    title: str,
+    events: Sequence[Event] = (),
+    status: str = "complete",
+    subtitle: str = "",
+    policy: DisplayPolicy | None = None,
+    markdown: bool = False,
+) -> Lane:
+    """Events as columns. `status` is a run's, or "running" while more may come."""
+    answer = "".join(event.text for event in events if event.channel == "answer")
+    return {
+        "name": name,
+        "title": title,
+        "subtitle": subtitle,
+        "status": status,
+        "t": [round(event.t_ms, 3) for event in events],
+        "text": [event.text for event in events],
+        "tokens": [event.tokens for event in events],
+        "channels": {str(index): event.channel for index, event in enumerate(events) if event.channel != "answer"},
+        "tips": _tips(events),
+        "policy": dict(policy or DisplayPolicy()),
+        "markdown": markdown_steps(answer) if markdown else None,
+    }
+
+
+def race(runs: Sequence[Run], **parts: Any) -> Scene:
+    """Up to four runs side by side, each shown as its settings say."""
+    if not runs:
+        raise InputError("The trace has no runs, so there is nothing to play.")
+    look = look_of(runs[0])
+    lanes = []
+    for index, run in enumerate(runs[:MAX_LANES]):
+        policy = policy_of(run)
+        title = (run.model or "Recorded run").removeprefix("Emulated: ")
+        if len(runs) > 1:
+            title = LANE_LETTERS[index] + ("" if title == Profile().name else f": {title}")
+        subtitle = _describe_timing(run) + ("" if policy.kind == "raw" else f" · {policy.describe()}")
+        name = f"emulate-{index + 1}" if index else "emulate"
+        title = "Emulated stream" if title == Profile().name else title
+        lanes.append(lane(name, title, playable_events(run), run.status, subtitle, policy, look.markdown))
+    notes = list(dict.fromkeys(note for run in runs[:MAX_LANES] for note in run.notes))
+    if any(not run.events for run in runs[:MAX_LANES]):
+        notes.append("A run with no per-token times is played at an even pace, with a mark for each token.")
+    report = {"figures": text_figures(runs[0]) if len(runs) == 1 else []}
+    shown = {"charts": ["curves"], "show_paint": True, "show_feel": True, "report": report, "notes": notes}
+    return scene(lanes, look, **shown | parts)
+
+
+def playable_events(run: Run) -> list[Event]:
+    """The run's events. An import that has only totals, or no text, gets a mark for each token."""
+    metrics = run.metrics
+    if run.events or metrics.ttft_ms is None:
+        untold = run.events and not any(event.text for event in run.events)
+        return [_marked(event) for event in run.events] if untold else run.events
+    count = min(max(metrics.output_tokens, 1), _MAX_SPREAD_TOKENS)
+    gap_ms = max(0, (metrics.e2e_ms or 0) - metrics.ttft_ms) / max(count - 1, 1)
+    events = [Event(t_ms=metrics.ttft_ms + index * gap_ms, source="remote") for index in range(count)]
+    for index, event in enumerate(events):
+        event.text = run.text[len(run.text) * index // count : len(run.text) * (index + 1) // count]
+    return events if run.text else [_marked(event) for event in events]
+
+
+def _marked(event: Event) -> Event:
+    return event.model_copy(update={"text": "▪▪▪ " * min(event.tokens, 1000)})
+
+
+def _describe_timing(run: Run) -> str:
+    try:
+        return describe_profile(Profile(**run.settings["profile"]))
+    except (KeyError, TypeError, ValueError):
+        return f"Recorded · {describe_run(run)}"
+
+
+def _tips(events: Sequence[Event]) -> dict[str, str]:
+    """What hovering over each escalated token says. A token with no text of its own marks the text that follows."""
+    tips, pending = {}, None
+    for index, event in enumerate(events):
+        if event.escalated:
+            took_ms = event.t_ms - (events[index - 1].t_ms if index else 0)
+            proposed = "?" if event.small_text is None else event.small_text.replace("\n", "⏎")
+            pending = (
+                f"Escalated: the router's score was {event.score:.3f}\n"
+                f"Took {duration(took_ms)}, arriving at {duration(event.t_ms)}\n"
+                f"The small model would have written “{proposed}”"
+            )
+        if pending and event.text:
+            tips[str(index)], pending = pending, None
+    return tips

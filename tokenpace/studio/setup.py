@@ -1,0 +1,52 @@
+"""Everything that the Emulate tab plays: one text, and up to four lanes that each deliver it their own way."""
+
+from pydantic import Field
+
+from emulator.emulation import DEFAULT_PROMPT_TOKENS, MAX_PROMPT_TOKENS, emulate, sample_text
+from emulator.profiles.profile import Profile
+from emulator.runs import Run
+from emulator.tokenizing import DEFAULT_TOKENIZER
+from emulator.validation import Settings, Text, validate
+from tokenpace.studio.display import DisplayPolicy, Look
+
+MAX_LANES = 4
+LANE_LETTERS = "ABCD"
+
+
+class LaneSetup(Settings):
+    profile: Profile = Profile()
+    prompt_tokens: int = Field(DEFAULT_PROMPT_TOKENS, ge=0, le=MAX_PROMPT_TOKENS, title="Prompt tokens")
+    policy: DisplayPolicy = DisplayPolicy()
+    run: Run | None = None
+    """A recorded run to replay, in place of the profile and the text."""
+
+
+class Setup(Settings):
+    text: Text = Field(default_factory=sample_text, title="The text")
+    tokenizer: str = Field(DEFAULT_TOKENIZER, max_length=1000, title="Tokenizer")
+    seed: int = Field(0, ge=0, le=2**53, title="Seed")
+    look: Look = Look()
+    lanes: tuple[LaneSetup, ...] = Field((LaneSetup(),), min_length=1, max_length=MAX_LANES)
+
+    def run_of(self, lane: LaneSetup) -> Run:
+        if lane.run:
+            return lane.run
+        return emulate(
+            self.text, lane.profile, tokenizer=self.tokenizer, prompt_tokens=lane.prompt_tokens, seed=self.seed
+        )
+
+    def runs(self) -> list[Run]:
+        """A run for each lane, noting how it is shown, so that a saved trace exports as it looked."""
+        runs = [self.run_of(lane) for lane in self.lanes]
+        return [
+            run.model_copy(update={"settings": {**run.settings, "policy": dict(lane.policy), "look": dict(self.look)}})
+            for run, lane in zip(runs, self.lanes, strict=True)
+        ]
+
+
+def policy_of(run: Run) -> DisplayPolicy:
+    return validate(DisplayPolicy, run.settings.get("policy", {}), f"The display policy of run {run.id:.40}")
+
+
+def look_of(run: Run) -> Look:
+    return validate(Look, run.settings.get("look", {}), f"The look of run {run.id:.40}")

@@ -1,0 +1,1 @@
+"""The playground: a file for each tab, and the parts that they share."""

@@ -1,0 +1,133 @@
+"""The controls of a real run, which Generate and Compare both have."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+import gradio as gr
+
+from emulator.errors import InputError, TokenpaceError
+from emulator.progress import format_bytes
+from routing.router.rules import RULES
+from routing.settings import DEFAULT_SHARE, LIGHT_LARGE_MODEL, Generation, Precision, Routing, Sampling
+from routing.workbench import check_prompt, shared_workbench
+from tokenpace.summaries import short_name
+from tokenpace.ui.site import Site
+from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, hint, open_slider
+
+DEFAULT_PROMPT = "Why is the sky blue? Answer in three sentences."
+_BY_SIZE = "auto"
+
+
+def download_notice(generation: Generation) -> str:
+    try:
+        sizes = shared_workbench().download_bytes(generation)
+    except TokenpaceError as error:
+        return str(error)
+    if not sizes:
+        return "The models are on this machine: nothing to download."
+    parts = " and ".join(f"{short_name(name)} ({format_bytes(size)})" for name, size in sizes.items())
+    return f"The first run downloads {parts}, once."
+
+
+class GenerationForm:
+    def __init__(self, site: Site, tab: gr.Tab, max_tokens: int) -> None:
+        self._site = site
+        models = site.models
+        self.prompt = gr.Textbox(DEFAULT_PROMPT, label="Prompt", lines=3, max_lines=10)
+        self.mode = gr.Radio(
+            [(mode.title(), mode) for mode in ("small", "large", "routed")], value="routed", label="Mode"
+        )
+        pairs = {LIGHT_LARGE_MODEL: "Light pair", models.large: "Default pair"}
+        self._pair = gr.Radio(
+            [(name, large) for large, name in reversed(pairs.items())], value=models.large, label="Models"
+        )
+        notice = hint()
+        with gr.Column() as self._routing_box:
+            self._share = open_slider("Share of tokens to escalate", DEFAULT_SHARE, 0, 1, 0.01)
+            self._threshold = open_slider("Threshold (0 small, 1 large)", 0.5, 0, 1, 0.01, visible=False)
+            self._by_threshold = gr.Checkbox(label="Set the threshold myself", container=False)
+        self._sampling = Fields(max_tokens=open_slider("Max tokens", max_tokens, 1, 1024))
+        with gr.Accordion("Sampling", open=False):
+            self._chat = gr.Checkbox(True, label="Use the chat template", info="Off: continue the prompt as it is.")
+            self._sampling.update(
+                temperature=open_slider("Temperature (0 is greedy)", 0, 0, 2, 0.05),
+                top_k=open_slider("Top-k (0 for all)", 0, 0, 200),
+                top_p=open_slider("Top-p", 1, 0.05, 1, 0.05),
+                repetition_penalty=open_slider("Repetition penalty", 1, 1, 2, 0.05),
+            )
+            self._stop = gr.Textbox(label="Stop strings", info=r"One on each line. Write \n for a line break.", lines=2)
+            self._seed = gr.Textbox(label="Seed", placeholder="Random")
+        with gr.Accordion("Models and router", open=False):
+            custom = not site.public
+            self._models = Fields(
+                small=gr.Dropdown(site.model_names, value=models.small, label="Small model", allow_custom_value=custom),
+                small_precision=_precision_menu("Small model's precision", models.small_precision),
+                large=gr.Dropdown(site.model_names, value=models.large, label="Large model", allow_custom_value=custom),
+                large_precision=_precision_menu("Large model's precision", models.large_precision),
+            )
+            self._router = gr.Dropdown(["mlp", *RULES], value="mlp", label="Router", allow_custom_value=custom)
+
+        self.inputs = {self.prompt, self.mode, self._share, self._threshold, self._by_threshold, self._chat, self._stop}
+        self.inputs |= {self._seed, self._router, *self._sampling.values(), *self._models.values()}
+        self.outputs = [*self.inputs, self._pair]
+        large = self._models["large"]
+        self._pair.input(None, self._pair, large, js="(name) => name")
+        self.mode.change(lambda mode: gr.update(visible=mode == "routed"), self.mode, self._routing_box, **QUIET)
+        self._by_threshold.input(self._show_routing, self._by_threshold, [self._share, self._threshold], **QUIET)
+        changes = [tab.select, self.mode.change, self._pair.change, *(menu.change for menu in self._models.values())]  # type: ignore[attr-defined]
+        gr.on(changes, self._notice, self.inputs, notice, trigger_mode="always_last", concurrency_limit=4, **QUIET)
+
+    def read(self, values: Values) -> tuple[str, Generation]:
+        check_prompt(values[self.prompt] or "")
+        return values[self.prompt], self._generation(values)
+
+    def show_link(self, query: Mapping[str, str]) -> Updates:
+        """Put a link's parameters into the controls."""
+        routing = Routing.checked(**{name: query[name] for name in ("share", "threshold") if name in query})
+        updates: Updates = {self.mode: Generation.checked(mode=query.get("mode", "routed")).mode}
+        if "prompt" in query:
+            updates[self.prompt] = query["prompt"]
+        if "max_tokens" in query:
+            updates[self._sampling["max_tokens"]] = Sampling.checked(max_tokens=query["max_tokens"]).max_tokens
+        if query.get("pair") == "light":
+            updates |= {self._pair: LIGHT_LARGE_MODEL, self._models["large"]: LIGHT_LARGE_MODEL}
+        if routing.share is not None:
+            updates[self._share] = routing.share
+        if routing.threshold is not None:
+            updates |= self._show_routing(True) | {self._by_threshold: True}
+            updates[self._threshold] |= gr.update(value=routing.threshold)
+        return updates
+
+    def _generation(self, values: Values) -> Generation:
+        site = self._site
+        chosen = {name: None if value == _BY_SIZE else value for name, value in self._models.read(values).items()}
+        models = site.models.changed(**chosen)
+        for name in (models.small, models.large):
+            site.check_offered(name, site.model_names)
+        site.check_offered(values[self._router], ["mlp", *RULES])
+        name, slider = ("threshold", self._threshold) if values[self._by_threshold] else ("share", self._share)
+        if values[slider] is None:
+            raise InputError(f"The {name} needs a value from 0 to 1.")
+        stops = [line.replace("\\n", "\n") for line in (values[self._stop] or "").split("\n") if line]
+        seed = (values[self._seed] or "").strip() or None
+        return Generation.checked(
+            mode=values[self.mode],
+            models=models,
+            routing=Routing.checked(router=values[self._router], **{name: values[slider]}),
+            sampling=Sampling.checked(stop=stops, seed=seed, **self._sampling.read(values)),
+            chat=values[self._chat],
+        )
+
+    def _notice(self, values: Values) -> str:
+        try:
+            return download_notice(self._generation(values))
+        except TokenpaceError as error:
+            return str(error)
+
+    def _show_routing(self, by_threshold: bool) -> Updates:
+        return {self._share: gr.update(visible=not by_threshold), self._threshold: gr.update(visible=by_threshold)}
+
+
+def _precision_menu(label: str, precision: Precision | None) -> gr.Dropdown:
+    choices = [("By size: int8, or int4 from 1B", _BY_SIZE), *((name, name) for name in get_args(Precision))]
+    return gr.Dropdown(choices, value=precision or _BY_SIZE, label=label)

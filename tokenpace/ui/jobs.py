@@ -1,0 +1,136 @@
+"""Long work for one visitor. Gradio's own cancelling stops no thread, so each job has a flag that its work checks."""
+
+import threading
+import uuid
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import gradio as gr
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from emulator.errors import TokenpaceError
+from emulator.progress import OnProgress, Progress
+from emulator.runs import Run
+from tokenpace.ui.widgets import QUIET
+
+if TYPE_CHECKING:
+    from routing.engine.thread import Stream
+
+Result = TypeVar("Result")
+Shown = TypeVar("Shown")
+
+BATCH_S = 0.25
+DISPLAY_DELAY_MS = 500
+"""Live lanes run this far behind, so that each batch is in the browser before it is due."""
+LONG_WORK: dict[str, Any] = {**QUIET, "concurrency_limit": 16, "concurrency_id": "long", "trigger_mode": "multiple"}
+
+
+class Stopped(TokenpaceError):
+    pass
+
+
+class Job:
+    def __init__(self, owner: tuple[str | None, str]) -> None:
+        self.id = uuid.uuid4().hex
+        self.owner = owner
+        self.replaced = False
+        self._stopped = threading.Event()
+        self._stream: Stream | None = None
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped.is_set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._stream:
+            self._stream.cancel()
+
+    def work(
+        self, task: Callable[[OnProgress], Result], show: Callable[[Progress], Shown]
+    ) -> Generator[Shown, None, Result]:
+        """Run `task` on a thread, yielding its progress. After Stop, its next report of progress ends it."""
+        latest: list[Progress] = []
+        future: Future[Result] = Future()
+
+        def on_progress(progress: Progress) -> None:
+            if self.stopped:
+                raise Stopped("Stopped.")
+            latest[:] = [progress]
+
+        def run() -> None:
+            try:
+                future.set_result(task(on_progress))
+            except Exception as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        while not wait([future], BATCH_S).done and not self.stopped:
+            if latest:
+                yield show(latest[0])
+        if self.stopped:
+            raise Stopped("Stopped.")
+        return future.result()
+
+    def follow(self, stream: "Stream", show: Callable[[], Shown]) -> Generator[Shown, None, Run]:
+        """Yield at once and then for each batch, until the run ends."""
+        self._stream = stream
+        if self.stopped:
+            stream.cancel()
+        yield show()
+        while not (run := stream.wait(BATCH_S)):
+            yield show()
+        return run
+
+
+_jobs: dict[str, Job] = {}
+
+
+@contextmanager
+def job_for(request: gr.Request, place: str) -> Iterator[Job]:
+    """A visitor has one job in each place; a new one replaces the last."""
+    job = Job((request.session_hash, place))
+    for earlier in list(_jobs.values()):
+        if earlier.owner == job.owner:
+            earlier.replaced = True
+            earlier.stop()
+    _jobs[job.id] = job
+    try:
+        yield job
+    finally:
+        job.stop()
+        del _jobs[job.id]
+
+
+def unless_replaced(job: Job, updates: Iterator[Shown]) -> Iterator[Shown]:
+    """A replaced job's last words must not land on top of its successor's."""
+    return (update for update in updates if not job.replaced)
+
+
+def stop_button(place: str, size: Literal["md", "lg"] = "lg") -> gr.Button:
+    def stop(request: gr.Request) -> None:
+        stop_jobs(request, place)
+
+    button = gr.Button("Stop", min_width=80, size=size)
+    button.click(stop, queue=False, **QUIET)
+    return button
+
+
+def stop_jobs(request: gr.Request, place: str | None = None) -> None:
+    for job in list(_jobs.values()):
+        if job.owner[0] == request.session_hash and place in (None, job.owner[1]):
+            job.stop()
+
+
+async def _stop_by_id(request: Request) -> Response:
+    if job := _jobs.get(request.path_params["id"]):
+        job.stop()
+    return Response(status_code=204)
+
+
+# Gradio notices a closed tab only at its next heartbeat, so the page says so itself as it goes.
+STOP_ROUTE = Route("/tokenpace/stop/{id}", _stop_by_id, methods=["POST"])

@@ -1,0 +1,69 @@
+"""Scenes of a real run on this machine, from loading to its last token."""
+
+from collections.abc import Callable, Generator, Sequence
+
+from emulator.errors import TokenpaceError
+from emulator.progress import Progress
+from emulator.runs import Event, Run
+from routing.settings import Generation
+from routing.workbench import Prepared, shared_workbench
+from tokenpace.studio.scenes import Lane, Scene, lane, scene
+from tokenpace.summaries import duration, short_name
+from tokenpace.ui.jobs import DISPLAY_DELAY_MS, Job, Stopped
+
+_NOTICED_LOAD_MS = 200
+
+
+class LiveView:
+    """One run's scenes. They share an id, so the player grows its lanes rather than starting again."""
+
+    def __init__(self, job: Job, empty_lanes: Sequence[Lane]) -> None:
+        self.job = job
+        self._base = scene(empty_lanes, job=job.id, reveal=True)
+
+    def progress(self, progress: Progress) -> Scene:
+        return self._base | {"progress": progress._asdict()}
+
+    def failure(self, error: TokenpaceError) -> Scene:
+        stopped = isinstance(error, Stopped)
+        lanes = [each | {"status": "cancelled" if stopped else "failed"} for each in self._base["lanes"]]
+        return scene(lanes, autoplay=True, error=None if stopped else str(error))
+
+    def prepare(self, generation: Generation) -> Generator[Scene, None, Prepared]:
+        yield self._base
+        return (yield from self.job.work(lambda report: shared_workbench().prepare(generation, report), self.progress))
+
+    def run(
+        self, prepared: Prepared, prompt: str, lanes_of: Callable[[list[Event], int], list[Lane]]
+    ) -> Generator[Scene, None, Run]:
+        """`lanes_of` is given the events so far and the prompt's length."""
+        stream = shared_workbench().start(prepared, prompt)
+
+        def so_far() -> Scene:
+            return self.playing(
+                lanes_of(list(stream.events), len(stream.request.prompt_ids)), stream.request.elapsed_ms()
+            )
+
+        return prepared.annotate((yield from self.job.follow(stream, so_far)))
+
+    def playing(self, lanes: list[Lane], elapsed_ms: float = 0) -> Scene:
+        live = {"elapsed_ms": elapsed_ms, "delay_ms": DISPLAY_DELAY_MS}
+        return self._base | {"id": self.job.id, "lanes": lanes, "live": live, "charts": ["curves"]}
+
+
+def real_lane(prepared: Prepared, events: Sequence[Event], status: str) -> Lane:
+    models = " + ".join(f"{short_name(model.name)} {model.precision}" for model in prepared.policy.models.values())
+    threshold = f"Threshold {prepared.settings['threshold']:.10g} · " if "threshold" in prepared.settings else ""
+    return lane("real", f"Real, {prepared.generation.mode}", events, status, threshold + models)
+
+
+def live_notes(prepared: Prepared, run: Run) -> list[str]:
+    notes = list(run.notes)
+    if run.escalated_tokens():
+        notes.insert(0, "Underlined tokens were written by the large model. Hover over one for its details.")
+    if prepared.load_ms >= _NOTICED_LOAD_MS:
+        notes.append(f"Getting the models ready took {duration(prepared.load_ms)}, which is not part of TTFT.")
+    return [
+        *notes,
+        f"A live run is shown {DISPLAY_DELAY_MS} ms behind, in all lanes, so that its rhythm arrives intact.",
+    ]

@@ -1,0 +1,81 @@
+"""Puts the tabs together and serves them."""
+
+import os
+
+import gradio as gr
+
+from emulator.errors import InputError
+from emulator.files import MAX_FILE_BYTES, asset_path, read_text
+from routing.settings import ModelPair
+from tokenpace.studio.scenes import player_style
+from tokenpace.ui.compare_tab import CompareTab
+from tokenpace.ui.emulate_tab import EmulateTab
+from tokenpace.ui.generate_tab import GenerateTab
+from tokenpace.ui.jobs import STOP_ROUTE, stop_jobs
+from tokenpace.ui.shelf import ShelfMenus
+from tokenpace.ui.site import Site
+from tokenpace.ui.widgets import DOWNLOAD_LIFETIME_S
+
+_BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s latency.</p></header>'
+
+
+def build_page(models: ModelPair, public: bool) -> gr.Blocks:
+    with gr.Blocks(
+        title="tokenpace", analytics_enabled=False, delete_cache=(600, DOWNLOAD_LIFETIME_S), fill_width=True
+    ) as page:
+        gr.HTML(_BRAND, apply_default_css=False, elem_classes="tp-bare")
+        menus = ShelfMenus()
+        with gr.Tabs() as tabs:
+            site = Site(page, tabs, menus, models, public)
+            with gr.Tab("Emulate", id="emulate"):
+                emulate = EmulateTab(site)
+            with gr.Tab("Generate", id="generate") as tab:
+                GenerateTab(site, tab)
+            with gr.Tab("Compare", id="compare") as tab:
+                CompareTab(site, tab, emulate)
+        menus.connect()
+        page.unload(_on_leave)
+    return page
+
+
+def launch(models: ModelPair, host: str | None, port: int | None, public: bool, open_browser: bool) -> None:
+    on_a_space = "SPACE_ID" in os.environ
+    try:
+        build_page(models, public or on_a_space).launch(
+            server_name=host or ("0.0.0.0" if on_a_space else "127.0.0.1"),
+            server_port=port,
+            inbrowser=open_browser,
+            # With server-side rendering, as Spaces default to, our own routes would never reach Python.
+            ssr_mode=False,
+            app_kwargs={"routes": [STOP_ROUTE]},
+            theme=_theme(),
+            css=read_text(asset_path("page", "page.css")),
+            head=f"<style>{player_style()}</style>",
+            max_file_size=MAX_FILE_BYTES,
+            footer_links=[],
+            run_history=False,
+        )
+    except OSError as error:
+        raise InputError(f"Cannot serve on port {port or 7860}: it is in use. Choose another with --port.") from error
+
+
+def _on_leave(request: gr.Request) -> None:
+    stop_jobs(request)
+
+
+def _theme() -> gr.themes.Base:
+    # The system's fonts: the page fetches nothing from elsewhere.
+    return gr.themes.Default(
+        primary_hue="indigo",
+        neutral_hue="slate",
+        radius_size="lg",
+        font=["system-ui", "sans-serif"],
+        font_mono=["ui-monospace", "monospace"],
+    ).set(
+        body_text_color_subdued="*neutral_600",
+        body_text_color_subdued_dark="*neutral_400",
+        button_primary_background_fill="*primary_600",
+        button_primary_background_fill_hover="*primary_700",
+        color_accent="*primary_600",
+        block_title_text_color="*neutral_700",
+    )

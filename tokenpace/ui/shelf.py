@@ -1,0 +1,91 @@
+"""The profiles and runs that one visitor has made or loaded, offered in every tab."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from emulator.errors import InputError
+from emulator.files import parse_json, read_text
+from emulator.profiles import profile as profile_format
+from emulator.profiles.presets import presets
+from emulator.profiles.profile import Profile, read_profile
+from emulator.runs import Run
+from emulator.trace import load_trace
+from tokenpace.ui.widgets import QUIET, Updates
+
+Choices = list[tuple[str, str]]
+Item = Profile | list[Run]
+
+_MAX_ITEMS = 40
+
+
+class Shelf:
+    def __init__(self) -> None:
+        self._items: dict[str, tuple[str, Item]] = {}
+        self._added = 0
+
+    def __hash__(self) -> int:
+        """Gradio tells that a state has changed by its hash."""
+        return self._added
+
+    def add(self, label: str, item: Item) -> str:
+        self._added += 1
+        key = f"#{self._added}"
+        kind = "Profile" if isinstance(item, Profile) else "Run" if len(item) == 1 else f"{len(item):,} runs"
+        self._items[key] = (f"{kind} {key}: {' '.join(label.split()):.60}", item)
+        if len(self._items) > _MAX_ITEMS:
+            del self._items[next(iter(self._items))]
+        return key
+
+    def add_file(self, path: Path) -> str:
+        document = parse_json(read_text(path), path.name)
+        if isinstance(document, dict) and document.get("format") == profile_format.FORMAT:
+            profile = read_profile(path)
+            return self.add(profile.name, profile)
+        if not (runs := load_trace(path)):
+            raise InputError(f"{path.name} has no runs.")
+        return self.add(path.name, runs)
+
+    def get(self, key: str) -> Item:
+        if key in presets():
+            return presets()[key]
+        if key not in self._items:
+            raise InputError("That run or profile is gone: the page keeps them only while it is open. Choose another.")
+        return self._items[key][1]
+
+    def label(self, key: str) -> str:
+        return self._items[key][0] if key in self._items else presets()[key].name
+
+    def choices(self, runs_only: bool = False) -> Choices:
+        """The newest first, then the presets."""
+        own = [(label, key) for key, (label, item) in self._items.items() if not runs_only or isinstance(item, list)]
+        return own[::-1] + ([] if runs_only else [(profile.name, key) for key, profile in presets().items()])
+
+
+class ShelfMenus:
+    """Keeps every dropdown that lists the shelf up to date. An event that adds to it must have `state` as an output."""
+
+    def __init__(self) -> None:
+        self.state = gr.State(Shelf())
+        self._choices: dict[gr.Dropdown, Callable[[Shelf], Choices]] = {}
+
+    def dropdown(self, first: Choices, runs_only: bool = False, **options: Any) -> gr.Dropdown:
+        def choices(shelf: Shelf) -> Choices:
+            return first + shelf.choices(runs_only)
+
+        menu = gr.Dropdown(choices(Shelf()), value=first[0][1], interactive=True, **options)
+        self._choices[menu] = choices
+        return menu
+
+    def select(self, menu: gr.Dropdown, shelf: Shelf, key: str) -> Updates:
+        return {menu: gr.update(choices=self._choices[menu](shelf), value=key)}
+
+    def connect(self) -> None:
+        """Call once, when every tab has been built."""
+
+        def refresh(shelf: Shelf) -> Sequence[Any]:
+            return [gr.update(choices=choices(shelf)) for choices in self._choices.values()]
+
+        self.state.change(refresh, self.state, list(self._choices), **QUIET)

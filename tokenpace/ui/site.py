@@ -1,0 +1,45 @@
+"""What every tab is given: the owner's settings, and the parts of the page that they share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import gradio as gr
+
+from emulator.errors import InputError
+from emulator.tokenizing import DEFAULT_TOKENIZER
+from routing.settings import LIGHT_LARGE_MODEL, ModelPair
+from tokenpace.ui.shelf import ShelfMenus
+
+_SUGGESTED_TOKENIZERS = (DEFAULT_TOKENIZER, "openai-community/gpt2", "google/flan-t5-small")
+
+
+@dataclass(frozen=True)
+class Site:
+    page: gr.Blocks
+    tabs: gr.Tabs
+    menus: ShelfMenus
+    models: ModelPair
+    public: bool
+    """Visitors then choose only among the owner's models: no path or Hub id of theirs is opened."""
+
+    @property
+    def tokenizers(self) -> list[str]:
+        return list(dict.fromkeys([*_SUGGESTED_TOKENIZERS, self.models.small]))
+
+    @property
+    def model_names(self) -> list[str]:
+        return list(dict.fromkeys([self.models.small, self.models.large, LIGHT_LARGE_MODEL]))
+
+    def check_offered(self, name: str, offered: list[str]) -> None:
+        if self.public and name not in offered:
+            raise InputError(f"This playground offers only {', '.join(offered)}. Run your own to use {name!r:.80}.")
+
+
+def link_query(request: gr.Request, tab: str) -> Mapping[str, str] | None:
+    """The page's query string, if it is meant for this tab."""
+    query = dict(request.query_params)
+    return query if query.get("tab", "emulate") == tab else None
+
+
+def is_on(query: Mapping[str, str], name: str) -> bool:
+    return query.get(name, "").lower() in ("1", "true", "yes")
