@@ -3,17 +3,20 @@ import os
 import socket
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import settings
 
 from tests import tiny
 from tokenpace.cli import main
+from tokenpace.studio.browser import find_browser
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parent.parent
+HOSTILE = "<img src=x onerror=alert(1)> ${1+1} {{x}} </script>"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -73,3 +76,35 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """By the module, since Playwright's event loop keeps any other from running on this thread."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=find_browser()) as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def new_page(browser):
+    """Pages of separate visitors. A script error, a dialog or a request to another host fails the test."""
+    contexts, faults = [], []
+
+    def note_request(request):
+        if request.url.startswith("http") and urlsplit(request.url).hostname not in ("127.0.0.1", "localhost"):
+            faults.append(request.url)
+
+    def make(**options):
+        contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 900}} | options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", note_request)
+        return page
+
+    yield make
+    for context in contexts:
+        context.close()
+    assert not faults

@@ -15,7 +15,7 @@ from emulator.tokenizing import Piece
 def emulated(profile, count, first_seed=0, tokens=120, loads=(1,)):
     runs = []
     for seed in range(first_seed, first_seed + count):
-        conditions = {"prompt_tokens": random.Random(-seed).randint(30, 2000), "concurrency": loads[seed % len(loads)]}
+        conditions = {"prompt_tokens": random.Random(f"prompt {seed}").randint(30, 2000), "concurrency": loads[seed % len(loads)]}
         runs.append(Run(events=schedule(profile, [Piece("x")] * tokens, seed, **conditions), **conditions))
     return runs
 

@@ -1,0 +1,100 @@
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.conftest import ROOT, free_port
+
+expect.set_options(timeout=20_000)
+LOADING_MS = 300_000
+
+
+@contextmanager
+def running_playground(*flags, **environment):
+    port = free_port()
+    command = [sys.executable, ROOT / "app.py", "--port", str(port), "--large", "light", *flags]
+    process = subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL)
+    try:
+        while not _answers(url := f"http://127.0.0.1:{port}"):
+            assert process.poll() is None, "the playground did not start"
+            time.sleep(0.2)
+        yield url
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _answers(url):
+    try:
+        return urllib.request.urlopen(f"{url}/gradio_api/startup-events", timeout=30).status == 200
+    except OSError:
+        return False
+
+
+@pytest.fixture(scope="session")
+def playground():
+    with running_playground() as url:
+        yield url
+
+
+@pytest.fixture
+def visit(playground, new_page):
+    def open_page(base=playground, context=None, **query):
+        page = new_page(**context or {})
+        page.goto(f"{base}/?{urlencode(query)}")
+        if "tab" not in query:
+            expect(page.get_by_text("Expected against what the browser painted")).to_be_attached()
+        return page
+
+    return open_page
+
+
+def lane(page, name):
+    return page.locator(f'[data-lane="{name}"]')
+
+
+def output(page, name):
+    return lane(page, name).locator("[data-output]")
+
+
+def reach(page, name, state, timeout=20_000):
+    expect(lane(page, name)).to_have_attribute("data-state", state, timeout=timeout)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).filter(visible=True).first.click()
+
+
+def unfold(page, name):
+    page.get_by_role("button", name=name).filter(visible=True).first.click()
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
+
+
+def fill(page, label, value):
+    page.get_by_label(label, exact=True).filter(visible=True).fill(str(value))
+
+
+def choose(page, label, option):
+    page.get_by_label(label, exact=True).filter(visible=True).click()
+    page.get_by_role("option", name=option).first.click()
+
+
+def upload(page, button, *paths):
+    with page.expect_file_chooser() as chooser:
+        press(page, button)
+    chooser.value.set_files(paths)
+
+
+def cells(page, table, row):
+    """The texts in one row of one of the player's tables."""
+    found = page.get_by_role("group", name=table).filter(visible=True).locator("tbody tr").filter(has_text=row).first
+    return found.locator("td").all_text_contents()

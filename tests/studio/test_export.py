@@ -1,0 +1,45 @@
+import csv
+
+import av
+import numpy as np
+import pytest
+
+from emulator.runs import Event, Run
+from emulator.trace import save_trace
+
+
+@pytest.fixture
+def trace(tmp_path):
+    def save(arrivals):
+        save_trace([Run(events=[Event(t_ms=t, text=text) for t, text in arrivals.items()])], tmp_path / "trace.json")
+        return tmp_path / "trace.json"
+
+    return save
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".mp4"])
+def test_a_video_shows_each_event_within_a_frame_of_its_time(cli, trace, tmp_path, suffix):
+    source, out = trace({330: "█" * 8, 720: "█" * 8}), tmp_path / f"clip{suffix}"
+    assert cli("export", source, "--out", out, "--width", 320, "--height", 240, "--fps", 20, "--waiting", "none").status == 0
+    with av.open(out) as video:
+        ink = {frame.time: (np.asarray(frame.to_image())[70:150] < 60).sum() for frame in video.decode()}
+    first, second = (min(t for t, dark in ink.items() if dark > share * max(ink.values())) for share in (0.25, 0.8))
+    assert (first, second) == pytest.approx((0.35, 0.75), abs=0.001)
+
+
+def test_a_missing_font_is_a_warning(cli, trace, tmp_path):
+    outcome = cli("export", trace({0: "\U00031350"}), "--out", tmp_path / "clip.gif", "--fps", 1)
+    assert (outcome.status, "No installed font" in outcome.err) == (0, True)
+
+
+def test_a_missing_browser_is_named(cli, trace, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENPACE_BROWSER", str(tmp_path / "nowhere"))
+    outcome = cli("export", trace({0: "a"}), "--out", tmp_path / "clip.mp4")
+    assert (outcome.status, "no Chrome or Chromium" in outcome.err) == (2, True)
+
+
+def test_text_in_a_csv_is_never_a_formula(cli, trace, tmp_path):
+    cli("export", trace({5: "=1+1", 9: " @x", 12: 'a,"b"\n'}), "--out", tmp_path / "events.csv")
+    with (tmp_path / "events.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = [(float(row["t_ms"]), row["text"]) for row in csv.DictReader(file)]
+    assert rows == [(5, "'=1+1"), (9, "' @x"), (12, 'a,"b"\n')]

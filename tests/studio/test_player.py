@@ -1,0 +1,163 @@
+"""The player by itself, drawn at chosen times or on a fake clock."""
+
+import pytest
+
+from emulator.emulation import sample_text
+from emulator.profiles.profile import Profile
+from emulator.runs import Event
+from tests.conftest import HOSTILE
+from tokenpace.studio.display import POLICY_NAMES, DisplayPolicy, Look
+from tokenpace.studio.export import standalone_html
+from tokenpace.studio.scenes import lane, race, scene
+from tokenpace.studio.setup import LaneSetup, Setup
+
+ARRIVALS = {100: "One tw", 200: "o. Thr", 1200: "ee four."}
+SHOWN = "document.querySelector('[data-output]').textContent"
+
+
+def timed(arrivals):
+    return [Event(t_ms=t_ms, text=text) for t_ms, text in arrivals.items()]
+
+
+@pytest.fixture
+def show(new_page):
+    def load(shown, fake_clock=False, **options):
+        page = new_page(**options)
+        if fake_clock:
+            page.clock.install(time=0)
+            page.clock.pause_at(1)
+        page.set_content(standalone_html(shown))
+        return page
+
+    return load
+
+
+def text_at(page, t_ms):
+    return page.evaluate(f"(t) => (player.draw(t), {SHOWN})", t_ms)
+
+
+def emulated(text, tokens_per_s=1000, **look):
+    return race(Setup(text=text, look=Look(**look), lanes=[LaneSetup(profile=Profile(tokens_per_s=tokens_per_s))]).runs())
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ({"kind": "raw"}, {99: "", 100: "One tw", 1199: "One two. Thr"}),
+        ({"kind": "word"}, {100: "One", 200: "One two", 1200: "One two. Three four."}),
+        ({"kind": "sentence"}, {199: "", 200: "One two. ", 1200: "One two. Three four."}),
+        ({"kind": "end"}, {1199: "", 1200: "One two. Three four."}),
+        ({"kind": "typewriter", "characters_per_s": 10}, {100: "O", 300: "One", 1300: "One two. Thre"}),
+        ({"kind": "reading", "words_per_minute": 60}, {1099: "One", 1100: "One two", 3100: "One two. Three four"}),
+        ({"kind": "adaptive", "max_delay_ms": 500}, {100: "O", 700: "One two. Thr", 1700: "One two. Three four."}),
+    ],
+)
+def test_each_policy_on_a_worked_example(show, policy, expected):
+    page = show(scene([lane("a", "A", timed(ARRIVALS), policy=DisplayPolicy(**policy))]))
+    assert {t_ms: text_at(page, t_ms) for t_ms in expected} == expected
+
+
+def test_units_are_graphemes_and_words_of_the_locale(show):
+    family = lane("a", "A", timed({0: "👩‍👩‍👧e\u0301x"}), policy=DisplayPolicy(kind="typewriter", characters_per_s=1))
+    assert [text_at(show(scene([family])), t_ms) for t_ms in (0, 1000)] == ["👩‍👩‍👧", "👩‍👩‍👧e\u0301"]
+    words = lane("a", "A", timed({0: "今日は天", 100: "気です"}), policy=DisplayPolicy(kind="word"))
+    assert text_at(show(scene([words], Look(locale="ja"))), 0) == "今日は"
+
+
+@pytest.mark.parametrize("kind", POLICY_NAMES)
+def test_each_snippet_shows_what_the_player_shows(show, kind):
+    policy = DisplayPolicy(kind=kind, characters_per_s=10, words_per_minute=60)
+    page = show(scene([lane("a", "A", timed(ARRIVALS), policy=policy)]), fake_clock=True)
+    page.evaluate(
+        f"""(arrivals) => {{ {policy.snippet()}
+        window.shown = "";
+        const display = createDisplay((text) => (window.shown += text));
+        for (const [at, text] of Object.entries(arrivals)) setTimeout(() => display.push(text), +at);
+        setTimeout(() => display.end(), 1200); }}""",
+        {str(t_ms): text for t_ms, text in ARRIVALS.items()},
+    )
+    now = 0
+    for t_ms in (150, 750, 1150, 1750, 3500):
+        page.clock.run_for(t_ms - now)
+        now = t_ms
+        assert page.evaluate("shown") == text_at(page, t_ms), t_ms
+
+
+def test_feel_on_a_worked_example(show):
+    """A reader who takes 250 ms a word waits until 200, reads two words until 700, and waits until 1,200."""
+    page = show(scene([lane("a", "A", timed(ARRIVALS), policy=DisplayPolicy(kind="sentence"))]))
+    feel = page.evaluate("player.lanes[0].feel(240)")
+    # Deadlines fall at 1,000, 1,333 and 1,667 ms, and the tokens are shown at 200, 1,200 and 1,200.
+    assert feel == {"firstMs": 200, "readerWaitMs": 700, "longestStallMs": 1000, "addedDelayMs": 1000, "fluidity": 1}
+    # Two are met; the third is 250 ms late and misses three; the fourth meets its restarted deadline.
+    assert page.evaluate("tokenpace.fluidityIndex([900, 1100, 1450, 1550], 1000, 100)") == 3 / 6
+
+
+@pytest.mark.parametrize(
+    ("t_ms", "verdict"), [(100, "feels instant"), (1000, "keeps the flow"), (1001, "a noticed"), (10_001, "loses")]
+)
+def test_the_first_text_is_judged_against_the_three_limits(show, t_ms, verdict):
+    page = show(scene([lane("a", "A", timed({t_ms: "x"}))], show_feel=True))
+    assert verdict in page.locator("tr", has_text="First text").locator("td").text_content()
+
+
+def test_after_five_seconds_without_frames_it_is_where_the_clock_says(show):
+    page = show(scene([lane("a", "A", timed({t * 1000: str(t) for t in range(10)}))]), fake_clock=True)
+    page.evaluate("player.play(0)")
+    page.clock.run_for(1100)
+    page.clock.fast_forward(5000)
+    assert page.evaluate(SHOWN) == "0123456"
+
+
+def test_the_presenter_view_hides_the_controls_and_is_driven_by_keys(show):
+    page = show(scene([lane("a", "A", timed({t * 1000: str(t) for t in range(10)}))], present=True), fake_clock=True)
+    assert not page.get_by_label("Playback speed").is_visible()
+    for key, expected in (("r", "0"), ("ArrowRight", "01"), ("+", "012"), (" ", "012"), ("ArrowLeft", "01")):
+        page.keyboard.press(key)
+        page.clock.run_for(400)
+        assert page.evaluate(SHOWN) == expected, key
+    page.keyboard.press("Escape")
+    assert page.get_by_label("Playback speed").input_value() == "2"
+
+
+def test_markdown_keeps_its_shape_while_it_streams_and_stays_text(show):
+    page = show(emulated(f"{sample_text('markdown')}\n\n{HOSTILE}\n\n```python\ndef f():\n    return 1\n```", markdown=True))
+    states = page.evaluate(
+        f"Array.from({{length: player.durationMs - 998}}, (_, t) => (player.draw(1000 + t), {SHOWN}))"
+    )
+    assert all(states[-1].startswith(state) for state in states)
+    assert len(set(states)) > 100
+    assert HOSTILE in states[-1]
+    assert not set("`|*") & set(states[-1])
+    assert page.locator("[data-output] table tr").count() > 2
+    assert page.locator("pre [data-style=keyword]").all_text_contents() == ["def", "return"]
+
+
+def test_a_long_text_stays_whole_and_follows_the_end_until_scrolled_up(show):
+    text = " ".join(sample_text("prose").split()) * 12
+    page = show(emulated(text, fade=True))
+    screen = page.locator(".tp-screen")
+    page.evaluate("() => { for (let t = 1000; t < 2500; t += 16) player.draw(t); }")
+    assert screen.evaluate("(e) => e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 2")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    page.evaluate("player.seek(2500)")
+    screen.evaluate("async (e) => { await new Promise((r) => setTimeout(r, 100)); e.scrollTop = 5; }")
+    page.wait_for_timeout(200)
+    assert text_at(page, 1e9) == text
+    assert screen.evaluate("(e) => e.scrollTop") == 5
+
+
+def test_placeholders_stand_for_unknown_tokens_and_stay_out_of_the_output(show):
+    ahead = lane("twin", "Twin", timed({0: "a", 10: "b", 20: "c"}), "running") | {"text": ["a"]}
+    page = show(scene([ahead]))
+    assert text_at(page, 20) == "a"
+    assert len(page.locator("[data-pending]").get_attribute("data-pending").split()) == 2
+
+
+@pytest.mark.parametrize(("motion", "fades"), [("no-preference", True), ("reduce", False)])
+def test_reduced_motion_stops_the_fade_and_a_screen_reader_hears_only_states(show, motion, fades):
+    page = show(scene([lane("a", "A", timed(ARRIVALS))], Look(fade=True)), fake_clock=True, reduced_motion=motion)
+    page.evaluate("player.play(100)")
+    assert (page.locator("[data-output] [style*=opacity]").count() > 0) == fades
+    page.clock.run_for(500)
+    assert page.locator("[role=status], [aria-live]").all_text_contents() == ["A: Streaming"]
