@@ -56,13 +56,13 @@ def download(
     from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 
-    class Reporter(tqdm):  # type: ignore[misc]
+    class Reporter(tqdm):  # type: ignore[type-arg]
         def __init__(self, *args: Any, **options: Any) -> None:
             options.pop("name", None)
             super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
 
-        def update(self, n: float = 1) -> None:
-            self.n += n
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
             on_bytes(self.n)
 
     with _hub_errors(repo_id):

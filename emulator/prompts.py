@@ -3,8 +3,15 @@
 from pathlib import Path
 
 from emulator.errors import InputError
-from emulator.files import parse_json, read_text
+from emulator.files import asset_path, parse_json, read_text
 from emulator.validation import checked_unicode
+
+DEFAULT_PROMPT = "Why is the sky blue? Answer in three sentences."
+SAMPLE_SETS = ("english", "chinese")
+
+
+def sample_prompts(name: str) -> list[str] | None:
+    return read_prompts(asset_path("prompts", f"{name}.txt")) if name in SAMPLE_SETS else None
 
 
 def read_prompts(path: Path) -> list[str]:

@@ -108,6 +108,11 @@ class Run(_Record):
             self.metrics = Metrics.from_events(self.events)
         return self
 
+    @property
+    def prefill_tokens(self) -> int:
+        """The part of the prompt that no cache supplied."""
+        return max(0, (self.prompt_tokens or 0) - (self.cached_tokens or 0))
+
     def changed(self, **values: Any) -> Self:
         return type(self)(**{**dict(self), **values})
 

@@ -21,7 +21,7 @@ class Script(Settings):
     format: str = FORMAT
     version: int = VERSION
     replies: tuple[Line, ...] = ()
-    otherwise: tuple[Text, ...] = Field(("The script has no reply to that.",), min_length=1)
+    otherwise: tuple[Text, ...] = Field(default=("The script has no reply to that.",), min_length=1)
 
     def reply(self, prompt: str, turn: int = 0) -> str:
         """The line whose `when` is the prompt, else the first whose `when` is in it, else `otherwise` in turn."""

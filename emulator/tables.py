@@ -45,6 +45,10 @@ class Sheet:
     def texts(self, key: str) -> list[str]:
         return self.columns.get(key, [""] * len(self.lines))
 
+    def written_texts(self, key: str) -> list[str]:
+        """Without the quote that `write_csv` puts before a would-be formula."""
+        return [cell[1:] if _inert(cell[1:]) == cell else cell for cell in self.texts(key)]
+
     def numbers(self, key: str, whole: bool = False) -> list[float | None]:
         """A column's numbers, with a decimal point or comma as the column, or failing that the file, shows."""
         cells = [_SPACING.sub("", cell) for cell in self.texts(key)]
@@ -89,7 +93,8 @@ def read_sheet(text: str, name: str, is_header: Callable[[set[str]], bool]) -> S
     """The table under the first row that `is_header` accepts, whatever its delimiter. None if there is none."""
     opening = text.split("\n", _HEADER_WITHIN_LINES)
     for index, line in enumerate(opening[:_HEADER_WITHIN_LINES]):
-        for delimiter in ",;\t|":
+        # The likeliest first: a lone column is a header under any of them.
+        for delimiter in sorted(";\t|,", key=line.count, reverse=True):
             if len(line) < 100_000 and is_header({column_key(cell) for cell in line.split(delimiter)}):
                 return _read_rows("\n".join(opening[index:]), delimiter, name, index)
     return None

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
+from emulator.errors import InputError
 from emulator.files import check_format, parse_json, read_text, write_atomically
 from emulator.runs import Run
 from emulator.validation import validate
 
 FORMAT = "tokenpace.trace"
 VERSION = 1
+MAX_RUNS = 100_000
 
 
 class _Trace(BaseModel):
@@ -29,5 +32,15 @@ def save_trace(runs: Sequence[Run], path: str | Path) -> None:
 
 def load_trace(path: str | Path) -> list[Run]:
     name = Path(path).name
-    document = check_format(parse_json(read_text(Path(path)), name), FORMAT, VERSION, name)
+    return runs_of_trace(parse_json(read_text(Path(path)), name), name)
+
+
+def runs_of_trace(document: Any, name: str) -> list[Run]:
+    if isinstance(runs := check_format(document, FORMAT, VERSION, name).get("runs"), list):
+        check_run_count(len(runs))
     return validate(_Trace, document, name).runs
+
+
+def check_run_count(count: int) -> None:
+    if count > MAX_RUNS:
+        raise InputError(f"There are {count:,} runs, and the limit is {MAX_RUNS:,}. Split them over several files.")

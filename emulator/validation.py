@@ -1,11 +1,13 @@
 """Typed settings, checked once, with errors that name the setting as the user knows it."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from emulator.errors import InputError
+from emulator.files import parse_json
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -19,6 +21,18 @@ def checked_unicode(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(checked_unicode)]
+
+
+def number_list(text: str) -> list[str]:
+    """ "1, 2 4" as three entries, for a model to check."""
+    return text.replace(",", " ").split()
+
+
+def json_object(text: str, name: str) -> dict[str, Any]:
+    value = parse_json(checked_unicode(text), name) if text.strip() else {}
+    if not isinstance(value, dict):
+        raise InputError(f'{name} must be a JSON object, such as {{"temperature": 0}}.')
+    return value
 
 
 class Settings(BaseModel):
@@ -43,11 +57,15 @@ def validate(model: type[Record], values: Mapping[str, Any], where: str = "") ->
 def _describe(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
     if problem["type"] == "value_error":
         return str(problem["ctx"]["error"])
-    path = ".".join(map(str, problem["loc"]))
-    field = model.model_fields.get(path)
+    # A place in a union reads like "list[int]", which tells a user nothing.
+    places = [place for place in problem["loc"] if "[" not in str(place) and place not in ("str", "constrained-str")]
+    path = ".".join(map(str, places))
+    field = model.model_fields.get(path.rstrip(".0123456789"))
     name = field.title if field and field.title else path
     if problem["type"] == "missing" or problem["input"] is None:
         return f"{name} needs a value."
+    if problem["type"] == "string_too_short":
+        return f"{name} is empty."
     rule = problem["msg"].split(", unable to")[0].replace("Input should", "must").replace("a valid", "a")
     joint = " " if rule.startswith("must") else ": "
-    return f"{name}{joint}{rule}; got {problem['input']!r:.60}."
+    return f"{name}{joint}{rule}; got {reprlib.repr(problem['input']):.60}."

@@ -31,7 +31,9 @@ class _Pace:
 
 
 def fit(runs: Sequence[Run], name: str = "Fitted") -> Profile:
-    usable = [run for run in runs if run.status == "complete" and run.metrics.ttft_ms is not None]
+    usable = [
+        run for run in runs if run.status == "complete" and (run.metrics.ttft_ms is not None or run.metrics.tpot_ms)
+    ]
     paces = [pace for run in usable if (pace := _pace(run))]
     if not paces:
         raise InputError(
@@ -65,7 +67,9 @@ def _escalation_ms(event: Event) -> float:
 
 
 def _fit_wait(runs: Sequence[Run]) -> dict[str, Any]:
-    rows = [(1, (size := (run.prompt_tokens or 0) / 1000), size**2, (run.concurrency or 1) - 1) for run in runs]
+    if not (runs := [run for run in runs if run.metrics.ttft_ms is not None]):
+        return {"ttft_ms": 0, "prefill_tps": None, "prefill_curve_ms": 0}
+    rows = [(1, (size := run.prefill_tokens / 1000), size**2, (run.concurrency or 1) - 1) for run in runs]
     waits = [(run.metrics.ttft_ms or 0) - (_escalation_ms(run.events[0]) if run.events else 0) for run in runs]
     base_ms, ms_per_1000, curve_ms, load_ms = costs = fit_costs(rows, waits)
     return {
@@ -171,6 +175,7 @@ def _blind_spots(
         "The runs do not show how TTFT grows with the prompt, so it is constant.": not (
             values["prefill_tps"] or values["prefill_curve_ms"]
         ),
+        "No run has a TTFT, so it is 0.": all(run.metrics.ttft_ms is None for run in usable),
         "The runs do not show the pace changing with context length.": not values["context_tpot_ms"],
         "All runs had the same concurrency, so the effect of load is unknown.": (
             len({run.concurrency or 1 for run in usable}) == 1

@@ -36,16 +36,16 @@ class Profile(Settings):
     source: Text = ""
     """Where the figures come from, and when."""
 
-    ttft_ms: Duration = Field(1000, title="TTFT (ms)")
+    ttft_ms: Duration = Field(default=1000, title="TTFT (ms)")
     """The whole wait, or with `prefill_tps` the part that does not depend on the prompt."""
-    prefill_tps: Rate | None = Field(None, title="Prefill tokens per second")
+    prefill_tps: Rate | None = Field(default=None, title="Prefill tokens per second")
     prefill_curve_ms: Duration = 0
     """Attention's part of the wait: this, times the square of the prompt's thousands of tokens."""
-    round_trip_ms: Duration = Field(0, title="Network round trip (ms)")
-    ttft_offset_ms: Duration = Field(0, title="TTFT offset (ms)")
+    round_trip_ms: Duration = Field(default=0, title="Network round trip (ms)")
+    ttft_offset_ms: Duration = Field(default=0, title="TTFT offset (ms)")
     """Taken off the wait."""
 
-    tokens_per_s: Rate = Field(10, title="Output tokens per second")
+    tokens_per_s: Rate = Field(default=10, title="Output tokens per second")
     """The mean pace between pauses, alone on the server, at an empty context."""
     context_tpot_ms: Duration = 0
     """Added to each token's time for every thousand tokens of context."""
@@ -53,17 +53,17 @@ class Profile(Settings):
     load_tpot_ms: Duration = 0
     """Added to the wait, and to each token's time, for every other request in flight."""
 
-    jitter: Spread = Field(0, title="Jitter")
+    jitter: Spread = Field(default=0, title="Jitter")
     """Between the gaps of one run."""
     ttft_spread: Spread = 0
     pace_spread: Spread = 0
     """Between runs."""
-    tokens_per_chunk: float = Field(1, ge=1, le=10_000, title="Tokens per chunk")
-    stall_rate: Share = Field(0, title="Share of tokens that stall")
-    stall_ms: Duration = Field(0, title="Stall length (ms)")
-    thinking_tokens: int = Field(0, ge=0, le=200_000, title="Thinking tokens")
-    tool_calls: int = Field(0, ge=0, le=100, title="Tool calls")
-    tool_pause_ms: Duration = Field(0, title="Tool call pause (ms)")
+    tokens_per_chunk: float = Field(default=1, ge=1, le=10_000, title="Tokens per chunk")
+    stall_rate: Share = Field(default=0, title="Share of tokens that stall")
+    stall_ms: Duration = Field(default=0, title="Stall length (ms)")
+    thinking_tokens: int = Field(default=0, ge=0, le=200_000, title="Thinking tokens")
+    tool_calls: int = Field(default=0, ge=0, le=100, title="Tool calls")
+    tool_pause_ms: Duration = Field(default=0, title="Tool call pause (ms)")
     escalation: Escalation | None = None
 
     fitted_on: tuple[str, ...] = ()

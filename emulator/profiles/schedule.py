@@ -4,16 +4,27 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, count, takewhile
+from typing import NamedTuple
 
 from emulator.profiles.profile import Escalation, Profile
 from emulator.runs import Channel, Event, Metrics
 from emulator.tokenizing import Piece
 
 
-def expected_metrics(profile: Profile, tokens: int, prompt_tokens: int = 0, concurrency: int = 1) -> Metrics:
+class Chunk(NamedTuple):
+    """An event before it is made one: a server sends thousands a second, and needs no more."""
+
+    t_ms: float
+    pieces: list[Piece]
+    channel: Channel
+
+
+def expected_metrics(
+    profile: Profile, tokens: int, prompt_tokens: int = 0, concurrency: int = 1, cached_tokens: int = 0
+) -> Metrics:
     """A typical run of this many tokens, thinking included."""
     gaps = tokens - 1
-    ttft_ms = profile.wait_ms(prompt_tokens, concurrency)
+    ttft_ms = profile.wait_ms(prompt_tokens - cached_tokens, concurrency)
     tpot_ms = profile.step_ms(prompt_tokens + tokens / 2, concurrency) + profile.stall_rate * profile.stall_ms
     rest_ms = gaps * tpot_ms + len(_tool_positions(profile, tokens)) * profile.tool_pause_ms
     if escalation := profile.escalation:
@@ -37,6 +48,7 @@ def token_times(
     *,
     prompt_tokens: int = 0,
     concurrency: int = 1,
+    cached_tokens: int = 0,
     typical: bool = False,
     escalated: Sequence[int] | None = None,
 ) -> list[float]:
@@ -49,13 +61,14 @@ def token_times(
     wait_luck, pace_luck = (
         1 if typical else math.exp(rng.gauss(0, spread)) for spread in (profile.ttft_spread, profile.pace_spread)
     )
-    gaps = [profile.step_ms(prompt_tokens + index, concurrency) * pace_luck for index in range(1, tokens)]
+    first_ms, growth_ms = profile.step_ms(prompt_tokens, concurrency), profile.context_tpot_ms / 1000
+    gaps = [(first_ms + growth_ms * index) * pace_luck for index in range(1, tokens)]
     if profile.jitter and gaps:
         # Rescaled, so that jitter moves tokens about and leaves the mean pace as set.
         jittered = [gap * math.exp(rng.gauss(0, profile.jitter)) for gap in gaps]
         scale = sum(gaps) / sum(jittered)
         gaps = [gap * scale for gap in jittered]
-    gaps.insert(0, profile.wait_ms(prompt_tokens, concurrency) * wait_luck)
+    gaps.insert(0, profile.wait_ms(prompt_tokens - cached_tokens, concurrency) * wait_luck)
 
     for position in _positions(profile.stall_rate, tokens, rng, typical):
         gaps[position] += profile.stall_ms
@@ -82,6 +95,19 @@ def schedule(
     thoughts: Sequence[Piece] = (),
 ) -> list[Event]:
     """The events of one reply. The thinking phase cycles through `thoughts` for its text."""
+    planned = chunks(profile, tokens, seed, prompt_tokens=prompt_tokens, concurrency=concurrency, thoughts=thoughts)
+    return [_event(*chunk) for chunk in planned]
+
+
+def chunks(
+    profile: Profile,
+    tokens: Sequence[Piece],
+    seed: int = 0,
+    *,
+    prompt_tokens: int = 0,
+    concurrency: int = 1,
+    thoughts: Sequence[Piece] = (),
+) -> Iterator[Chunk]:
     thinking = [
         Piece(thoughts[index % len(thoughts)].text if thoughts else "") for index in range(profile.thinking_tokens)
     ]
@@ -89,7 +115,7 @@ def schedule(
     times = token_times(profile, total, seed, prompt_tokens=prompt_tokens, concurrency=concurrency)
     pauses = sorted(_tool_positions(profile, total), reverse=True)
 
-    events: list[Event] = []
+    started = False
     chunk: list[Piece] = []
     written, chunk_end = 0, 1.0  # The first token goes out alone, so that TTFT is as set.
     phases: tuple[tuple[Channel, Sequence[Piece]], ...] = (("reasoning", thinking), ("answer", tokens))
@@ -100,13 +126,13 @@ def schedule(
             pausing = bool(pauses) and written >= pauses[-1]
             if written < chunk_end and index < len(pieces) and not pausing:
                 continue
-            events.append(_event(times[written - 1] if events else times[0], chunk, channel))
-            chunk = []
+            t_ms = times[written - 1] if started else times[0]
+            yield Chunk(t_ms, chunk, channel)
+            chunk, started = [], True
             chunk_end = written + profile.tokens_per_chunk - (written - chunk_end) % 1
             while pauses and written >= pauses[-1]:
                 pauses.pop()
-                events.append(Event(t_ms=events[-1].t_ms, tokens=0, channel="tool"))
-    return events
+                yield Chunk(t_ms, [], "tool")
 
 
 def _event(t_ms: float, chunk: Sequence[Piece], channel: Channel) -> Event:

@@ -1,13 +1,16 @@
 """A twin is a real run emulated from a profile. It takes the run's text and token count, and none of its times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from emulator.errors import InputError
 from emulator.profiles.profile import Profile
 from emulator.profiles.regression import percentile
 from emulator.profiles.schedule import expected_metrics, token_times
 from emulator.runs import Event, Metrics, Run
+
+MAX_TWIN_TOKENS = 2_000_000
 
 _BAND_TOKENS = 200_000
 _BAND_POINTS = 120
@@ -22,7 +25,13 @@ class Band(NamedTuple):
 
 
 def expected_for(profile: Profile, run: Run) -> Metrics:
-    return expected_metrics(profile, max(run.metrics.output_tokens, 1), run.prompt_tokens or 0, run.concurrency or 1)
+    return expected_metrics(profile, max(run.metrics.output_tokens, 1), **_conditions(run))
+
+
+def sample_metrics(profile: Profile, run: Run, seeds: Iterable[int]) -> list[Metrics]:
+    steady = profile.changed(jitter=0)  # Jitter moves no total, and is most of the work.
+    drawn = (_times(steady, run, seed) for seed in seeds)
+    return [Metrics.from_totals(times[0], times[-1], len(times), None) for times in drawn]
 
 
 def expected_given_escalations(profile: Profile, run: Run) -> Metrics | None:
@@ -74,12 +83,12 @@ def band(profile: Profile, run: Run) -> Band:
 def _times(
     profile: Profile, run: Run, seed: int = 0, typical: bool = False, escalated: Sequence[int] | None = None
 ) -> list[float]:
-    return token_times(
-        profile,
-        max(run.metrics.output_tokens, 1),
-        seed,
-        prompt_tokens=run.prompt_tokens or 0,
-        concurrency=run.concurrency or 1,
-        typical=typical,
-        escalated=escalated,
-    )
+    if (tokens := max(run.metrics.output_tokens, 1)) > MAX_TWIN_TOKENS:
+        raise InputError(f"A run has {tokens:,} output tokens, and a twin is limited to {MAX_TWIN_TOKENS:,}.")
+    return token_times(profile, tokens, seed, typical=typical, escalated=escalated, **_conditions(run))
+
+
+def _conditions(run: Run) -> dict[str, int]:
+    prompt_tokens = run.prompt_tokens or 0
+    cached_tokens = prompt_tokens - run.prefill_tokens
+    return {"prompt_tokens": prompt_tokens, "concurrency": run.concurrency or 1, "cached_tokens": cached_tokens}

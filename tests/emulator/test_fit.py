@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from emulator.compare import compare
+from emulator.compare import compare, cross_validate
 from emulator.errors import InputError
 from emulator.profiles.fit import fit
 from emulator.profiles.profile import Profile
@@ -15,7 +15,10 @@ from emulator.tokenizing import Piece
 def emulated(profile, count, first_seed=0, tokens=120, loads=(1,)):
     runs = []
     for seed in range(first_seed, first_seed + count):
-        conditions = {"prompt_tokens": random.Random(f"prompt {seed}").randint(30, 2000), "concurrency": loads[seed % len(loads)]}
+        conditions = {
+            "prompt_tokens": random.Random(f"prompt {seed}").randint(30, 2000),
+            "concurrency": loads[seed % len(loads)],
+        }
         runs.append(Run(events=schedule(profile, [Piece("x")] * tokens, seed, **conditions), **conditions))
     return runs
 
@@ -110,3 +113,27 @@ def test_the_band_covers_four_in_five_fresh_runs():
     fresh = emulated(truth, 150, first_seed=1000, tokens=20)
     spread = band(fitted, fresh[0])
     assert 0.7 < sum(spread.early_ms[-1] <= run.metrics.e2e_ms <= spread.late_ms[-1] for run in fresh) / 150 < 0.9
+
+
+def test_the_noise_floor_is_a_reruns_distance_from_the_run_before():
+    runs = [timed(100, 200, prompt_tokens=5), timed(900, 990, prompt_tokens=9), timed(110, 230, prompt_tokens=5)]
+    assert compare(runs, Profile()).noise_floor_pct == pytest.approx({"ttft": 10, "tpot": 20, "e2e": 15})
+    assert compare(runs[:2], Profile()).noise_floor_pct is None
+
+
+def test_cross_validation_is_held_out_and_its_band_covers_four_in_five():
+    known = Profile(ttft_ms=100, prefill_tps=2000, tokens_per_s=50, ttft_spread=0.1, pace_spread=0.1)
+    comparison = cross_validate(emulated(known, 150, tokens=30))
+    assert comparison.held_out
+    assert 72 < comparison.band_coverage_pct < 88
+    assert comparison.error_pct["tpot"] == pytest.approx(6.7, rel=0.25)  # The median of |N(0, 0.1)|.
+    assert comparison.emulated_percentiles["e2e"] == pytest.approx(comparison.measured_percentiles["e2e"], rel=0.1)
+
+
+def test_cached_tokens_cost_no_prefill():
+    runs = [
+        timed(size - cached, 5000, prompt_tokens=size, cached_tokens=cached)
+        for size, cached in ((100, 0), (900, 600), (900, 0))
+    ]
+    assert fit(runs).prefill_tps == pytest.approx(1000, rel=0.01)
+    assert compare(runs, fit(runs)).error_pct["ttft"] < 0.1
