@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from tests import tiny
+from tests.scripted_server import scripted_servers
 from tokenpace.cli import main
 from tokenpace.studio.browser import find_browser
 
@@ -64,12 +65,6 @@ def cli(capsys):
     return run
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture
 def closed_port():
     """A port of our own that refuses connections: bound, and never listening."""
@@ -99,6 +94,7 @@ def new_page(browser):
     def make(**options):
         contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 900}} | options))
         page = contexts[-1].new_page()
+        page.set_default_timeout(15_000)
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", note_request)
@@ -108,3 +104,9 @@ def new_page(browser):
     for context in contexts:
         context.close()
     assert not faults
+
+
+@pytest.fixture
+def scripted():
+    with scripted_servers() as start:
+        yield start

@@ -1,0 +1,158 @@
+"""Reading streams. Times come from a virtual clock: a write takes the time that its case gives it."""
+
+import asyncio
+import json
+from itertools import pairwise
+
+import httpx2
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from emulator.counting import count_chunks, share_tokens
+from emulator.tokenizing import load_splitter
+from routing.endpoints.endpoint import Endpoint
+from routing.endpoints.exchange import Exchange
+from routing.endpoints.framing import EventStream, Message
+from tests.scripted_server import END, delta, sse
+from tests.tiny import VirtualClock
+
+USAGE = {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 6}}
+CALL = [{"index": 0, "function": {"name": "look_up", "arguments": ""}}]
+AWKWARD = (
+    '\ufeff: hi\r\rdata:{"choices":[{"delta":\r\ndata: {"content":"雪\u2028\u0085"}}]}\r\rid: 1\nretry: 5\n\n'.encode()
+)
+ANTHROPIC = [
+    (5, sse({"type": "message_start", "message": {"usage": {"input_tokens": 3, "cache_read_input_tokens": 9}}})),
+    (20, b'event: ping\ndata: {"type": "ping"}\n\n'),
+    (30, sse({"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "so"}})),
+    (50, sse({"type": "content_block_delta", "delta": {"type": "text_delta", "text": "Oui"}})),
+    (60, sse({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": {"output_tokens": 4}})),
+    (70, sse({"type": "message_stop"})),
+]
+OLLAMA = [
+    (10, b'{"message":{"thinking":"so"},"done":false}\n'),
+    (20, b'{"message":{"content":"Ja"},"done":false}\n'),
+    (40, b'{"message":{"content":""},"done":true,"done_reason":"length","eval_count":2,"prompt_eval_count":8}'),
+]
+CASES = {
+    "role first": (
+        [(0, sse({"choices": []}, delta(role="assistant", content=""))), (70, sse(delta(content="a")) + END)],
+        {"status": "complete", "text": "a", "ttft_ms": 70, "tokens_estimated": True},
+    ),
+    "reasoning": (
+        [(10, sse(delta(reasoning="r"))), (20, sse(delta(reasoning_content="r"))), (90, sse(delta(content="a")) + END)],
+        {"text": "a", "ttft_ms": 10, "first_answer_ms": 90},
+    ),
+    "every line end": ([(5, AWKWARD + END)], {"status": "complete", "text": "雪\u2028\u0085"}),
+    "a cut surrogate pair": ([(5, sse(delta(content="\ud83e"), delta(content="\udd9c")) + END)], {"text": "🦜"}),
+    "late usage": (
+        [(10, sse(delta(content="a b c"))), (60, sse(delta(content=" d e f"), delta("stop"))), (900, sse(USAGE))],
+        {"status": "complete", "output_tokens": 6, "e2e_ms": 60, "tpot_ms": 10, "tokens_estimated": False},
+    ),
+    "error": (
+        [(5, sse(delta(content="a"), {"error": {"message": "lost"}}, "[DONE]"))],
+        {"status": "failed", "text": "a"},
+    ),
+    "malformed": ([(5, sse(delta(content="a"), '{"cho') + END)], {"status": "failed", "text": "a"}),
+    "no end": ([(5, sse(delta(content="a")) + b"data: [DONE]\n")], {"status": "incomplete", "text": "a"}),
+    "tool call": ([(30, sse(delta(tool_calls=CALL)) + END)], {"text": "", "ttft_ms": 30, "first_answer_ms": None}),
+    "anthropic": (
+        ANTHROPIC,
+        {"text": "Oui", "ttft_ms": 30, "output_tokens": 4, "prompt_tokens": 12, "finish_reason": "length"},
+    ),
+    "ollama": (OLLAMA, {"status": "complete", "text": "Ja", "ttft_ms": 10, "e2e_ms": 20, "prompt_tokens": 8}),
+}
+
+
+def read(writes, api=None):
+    clock = VirtualClock()
+
+    async def body():
+        for at_ms, data in writes:
+            clock.seconds = at_ms / 1000
+            yield data
+
+    async def main():
+        client = httpx2.AsyncClient(
+            transport=httpx2.MockTransport(lambda request: httpx2.Response(200, content=body()))
+        )
+        exchange = Exchange(client, Endpoint(url="http://127.0.0.1", model="m", api=api), {}, clock)
+        async for _ in exchange.deltas():
+            pass
+        return exchange.run()
+
+    return asyncio.run(main())
+
+
+def check_cut_anywhere(writes, expected, data, api=None):
+    cuts = [sorted({0, len(each), *data.draw(st.sets(st.integers(0, len(each))))}) for _, each in writes]
+    pieces = [(at, each[a:b]) for (at, each), marks in zip(writes, cuts, strict=True) for a, b in pairwise(marks)]
+    run = read(pieces, api)
+    found = dict(run) | dict(run.metrics)
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=25)
+@given(data=st.data())
+def test_any_split_of_the_bytes_gives_the_same_run(name, data):
+    check_cut_anywhere(*CASES[name], data, name if name in ("anthropic", "ollama") else None)
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(data=st.data())
+def test_the_shared_cases_pass_however_they_are_split(shared, data):
+    for case in json.loads(shared("cases", "streams.json").read_text()):
+        writes = [
+            (each["at_ms"], bytes.fromhex(each.get("hex", "")) or each["text"].encode()) for each in case["writes"]
+        ]
+        check_cut_anywhere(writes, case["expect"], data)
+
+
+def test_events_follow_the_whatwg_rules():
+    stream = b"data\n\ndata:  two\ndata\nevent:x\n\nevent: lost\n\nDATA: no\ndata: y\n\ndata: unended\n"
+    assert EventStream().feed(stream) == [Message(""), Message(" two\n", "x"), Message("y")]
+
+
+KEYS = ["choices", "delta", "content", "usage", "message", "tool_calls", "text", "done", "type", "finish_reason"]
+JSON = st.recursive(
+    st.none() | st.integers() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(KEYS),
+            inner,
+        )
+    ),
+)
+
+
+@given(
+    st.lists(JSON.map(lambda each: sse(json.dumps(each))) | st.binary()),
+    st.sampled_from(["chat", "anthropic", "ollama"]),
+)
+def test_any_bytes_give_a_run_that_can_be_saved(writes, api):
+    assert read([(1, each) for each in writes], api).model_dump_json()
+
+
+def test_a_buffered_stream_is_pointed_out_and_a_steady_one_is_not():
+    words = [sse(delta(content=" x"))] * 30
+    assert "proxy buffers" in read([(900, b"".join(words) + END)]).notes[-1]
+    assert "proxy" not in "".join(read([*((20 * index, word) for index, word in enumerate(words)), (600, END)]).notes)
+
+
+def test_hidden_reasoning_tokens_stay_out_of_the_pace():
+    usage = {"usage": {"completion_tokens": 502, "completion_tokens_details": {"reasoning_tokens": 500}}}
+    assert read([(10, sse(delta(content="a"))), (30, sse(delta(content="b"), usage) + END)]).metrics.tpot_ms == 20
+
+
+def test_a_tokenizer_counts_the_whole_text_and_not_each_chunk():
+    assert count_chunks(["The wea", "ther is fine"], None, load_splitter()) == ([1, 3], False)
+
+
+@given(st.integers(0, 500), st.lists(st.integers(0, 9), min_size=1, max_size=40))
+def test_shared_tokens_add_up(total, weights):
+    shares = share_tokens(total, weights)
+    assert sum(shares) == total
+    assert min(shares) >= (total >= len(weights))
