@@ -8,12 +8,15 @@ from emulator.errors import InputError
 from emulator.files import cache_path
 from emulator.profiles.fit import fit
 from emulator.profiles.profile import Profile, read_profile, save_profile
+from emulator.profiles.twin import expected_for, expected_given_escalations
 from emulator.progress import OnProgress, Progress, ignore_progress
 from emulator.runs import Run
 from routing.machine import describe_machine
 from routing.workbench import Prepared, Workbench, calibration_prompts
 
 _REPLY_TOKENS = 32
+_PROBE_TOKENS = 8
+_TOLERANCE = 0.25
 
 
 def machine_profile(
@@ -22,13 +25,24 @@ def machine_profile(
     path = _profile_path(prepared)
     if not refresh and path.is_file():
         with suppress(InputError):
-            return read_profile(path)
+            if _still_holds(kept := read_profile(path), workbench, prepared):
+                return kept
     runs = _calibration_runs(workbench, prepared, on_progress)
     profile = fit(runs, "This machine")
     if all(run.concurrency == 1 for run in runs):  # Else it describes a busy moment, not the machine.
         path.parent.mkdir(parents=True, exist_ok=True)
         save_profile(profile, path)
     return profile
+
+
+def _still_holds(profile: Profile, workbench: Workbench, prepared: Prepared) -> bool:
+    """A laptop on battery, or beside a build, is another machine. One short run tells."""
+    sampling = prepared.generation.sampling.changed(max_tokens=_PROBE_TOKENS, stop=(), seed=0, ignore_eos=True)
+    run = workbench.start(prepared, calibration_prompts()[0], sampling).result()
+    if run.status != "complete" or run.concurrency != 1:
+        return True
+    expected = expected_given_escalations(profile, run) or expected_for(profile, run)
+    return abs((expected.e2e_ms or 0) / (run.metrics.e2e_ms or 1) - 1) < _TOLERANCE
 
 
 def _calibration_runs(workbench: Workbench, prepared: Prepared, on_progress: OnProgress) -> list[Run]:

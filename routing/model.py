@@ -3,15 +3,16 @@
 import threading
 import time
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from emulator.errors import InputError, require_extra
 from emulator.progress import OnProgress, Progress, ignore_progress
-from routing.backends.interface import Backend, Feed
+from routing.backends.interface import BLOCK_TOKENS, Backend, Feed
 from routing.backends.onnx_backend import OnnxBackend
 from routing.backends.onnx_session import full_provider_name
 from routing.checkpoint import Checkpoint, open_checkpoint
+from routing.engine.memory import KvMemory, blocks_for
 from routing.onnx_convert.architecture import read_architecture, why_unsupported
 from routing.onnx_convert.cache import converted_folder, ensure_converted
 from routing.settings import ModelSpec, Precision
@@ -19,6 +20,8 @@ from routing.tokenizer import ModelTokenizer
 
 _INT4_FROM_PARAMETERS = 10**9
 _MAX_LOADED = 3
+_DEFAULT_CONTEXTS = 8
+_DEFAULT_KV_BYTES = 1_250_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,13 @@ class Model:
     load_ms: float = 0
     """Download, conversion, loading and warm-up. None of it is part of any run's TTFT."""
     notes: tuple[str, ...] = ()
+    max_kv_tokens: int | None = None
+
+    @cached_property
+    def memory(self) -> KvMemory:
+        return KvMemory(
+            self.backend, self.max_kv_tokens or _DEFAULT_CONTEXTS * (self.backend.context_tokens + BLOCK_TOKENS)
+        )
 
 
 def download_bytes(spec: ModelSpec) -> int:
@@ -55,17 +65,17 @@ def load_model(spec: ModelSpec, on_progress: OnProgress = ignore_progress) -> Mo
     backend: Backend
     precision: str
     notes: tuple[str, ...] = ()
+    max_kv_tokens = spec.max_kv_tokens
     if reason := _why_torch(checkpoint, spec):
         require_extra("torch", f"The ONNX path does not cover {reason}, so {spec.name}")
-        from routing.backends.torch_backend import TorchBackend, check_device
+        from routing.backends.torch_backend import check_device, load_torch_model, precision_of
+        from routing.backends.torch_packed import best_torch_backend
 
         check_device(spec.device)
         checkpoint.fetch_weights(on_progress)
         on_progress(Progress(f"Loading {spec.name}"))
-        backend = TorchBackend(
-            checkpoint, context_tokens, spec.device, spec.device == "cpu" or spec.precision == "fp32"
-        )
-        precision = backend.precision
+        module = load_torch_model(checkpoint, spec.device, spec.device == "cpu" or spec.precision == "fp32")
+        backend, precision = best_torch_backend(module, context_tokens), precision_of(module)
         identity = f"{checkpoint.fingerprint()}-{precision}-{spec.device}"
         notes = (f"{spec.name} runs on transformers in {precision}: the ONNX path does not cover {reason}.",)
     else:
@@ -73,12 +83,15 @@ def load_model(spec: ModelSpec, on_progress: OnProgress = ignore_progress) -> Mo
         folder = ensure_converted(checkpoint, precision, on_progress)
         identity = folder.name
         on_progress(Progress(f"Loading {spec.name}"))
-        backend = OnnxBackend(folder, read_architecture(config), context_tokens, spec.provider)
+        shape = read_architecture(config)
+        backend = OnnxBackend(folder, shape, context_tokens, spec.provider)
+        one_context = blocks_for(context_tokens) * BLOCK_TOKENS
+        max_kv_tokens = max_kv_tokens or max(one_context, _DEFAULT_KV_BYTES // shape.kv_bytes_per_token)
 
     on_progress(Progress(f"Warming up {spec.name}"))
     _warm_up(backend)
     load_ms = (time.perf_counter() - started) * 1000
-    return Model(spec.name, precision, tokenizer, backend, identity, load_ms, notes)
+    return Model(spec.name, precision, tokenizer, backend, identity, load_ms, notes, max_kv_tokens)
 
 
 @lru_cache(maxsize=16)

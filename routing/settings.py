@@ -1,6 +1,6 @@
 """What to run and how to sample: the settings that the page and the command line share."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -27,16 +27,19 @@ class ModelSpec(Settings):
     device: str = "cpu"
     provider: str | None = None
     context_tokens: int = 2048
+    max_kv_tokens: int | None = None
 
 
 class ModelPair(Settings):
-    small: str = Field(SMALL_MODEL, min_length=1, title="The small model")
-    large: str = Field(LARGE_MODEL, min_length=1, title="The large model")
-    small_precision: Precision | None = Field(None, title="The small model's precision")
-    large_precision: Precision | None = Field(None, title="The large model's precision")
-    device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$", title="Device")
+    small: str = Field(default=SMALL_MODEL, min_length=1, title="The small model")
+    large: str = Field(default=LARGE_MODEL, min_length=1, title="The large model")
+    small_precision: Precision | None = Field(default=None, title="The small model's precision")
+    large_precision: Precision | None = Field(default=None, title="The large model's precision")
+    device: str = Field(default="cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$", title="Device")
     provider: str | None = None
-    context_tokens: int = Field(2048, ge=2, le=1_048_576, title="Context (tokens)")
+    context_tokens: int = Field(default=2048, ge=2, le=1_048_576, title="Context (tokens)")
+    max_kv_tokens: int | None = Field(default=None, ge=16, le=10**9, title="Max KV tokens")
+    """For each model. None: what fits in 1.25 GB, and at least one context."""
 
     def spec(self, role: Literal["small", "large"]) -> ModelSpec:
         return ModelSpec(
@@ -45,6 +48,7 @@ class ModelPair(Settings):
             device=self.device,
             provider=self.provider,
             context_tokens=self.context_tokens,
+            max_kv_tokens=self.max_kv_tokens,
         )
 
     def specs(self, mode: Mode) -> list[ModelSpec]:
@@ -52,21 +56,25 @@ class ModelPair(Settings):
 
 
 class Sampling(Settings):
-    max_tokens: int = Field(128, ge=1, le=1_048_576, title="Max tokens")
-    temperature: float = Field(0, ge=0, le=100, title="Temperature")
-    top_k: int = Field(0, ge=0, title="Top-k")
-    top_p: float = Field(1, gt=0, le=1, title="Top-p")
-    repetition_penalty: float = Field(1, ge=0.01, le=100, title="Repetition penalty")
+    max_tokens: int = Field(default=128, ge=1, le=1_048_576, title="Max tokens")
+    temperature: float = Field(default=0, ge=0, le=100, title="Temperature")
+    top_k: int = Field(default=0, ge=0, title="Top-k")
+    top_p: float = Field(default=1, gt=0, le=1, title="Top-p")
+    repetition_penalty: float = Field(default=1, ge=0.01, le=100, title="Repetition penalty")
     stop: tuple[Annotated[Text, Field(min_length=1, max_length=1000)], ...] = Field(
-        (), max_length=64, title="Stop strings"
+        default=(), max_length=64, title="Stop strings"
     )
-    seed: int | None = Field(None, ge=0, title="Seed")
+    seed: int | None = Field(default=None, ge=0, title="Seed")
+    stop_token_ids: tuple[int, ...] = Field(default=(), max_length=1000, title="Stop token ids")
+    ignore_eos: bool = False
+    """Write exactly `max_tokens`, as benchmarks want."""
+    n: int = Field(default=1, ge=1, le=128, title="The number of samples")
 
 
 class Routing(Settings):
-    router: str = Field("mlp", min_length=1, title="Router")
-    threshold: float | None = Field(None, ge=0, le=1, title="Threshold")
-    share: float | None = Field(None, ge=0, le=1, title="Share")
+    router: str = Field(default="mlp", min_length=1, title="Router")
+    threshold: float | None = Field(default=None, ge=0, le=1, title="Threshold")
+    share: float | None = Field(default=None, ge=0, le=1, title="Share")
 
     @model_validator(mode="after")
     def _one_way_to_set_the_threshold(self) -> Self:
@@ -78,8 +86,9 @@ class Routing(Settings):
 class Generation(Settings):
     """Everything about a real run but its prompt."""
 
-    mode: Mode = Field("routed", title="Mode")
+    mode: Mode = Field(default="routed", title="Mode")
     models: ModelPair = ModelPair()
     routing: Routing = Routing()
     sampling: Sampling = Sampling()
     chat: bool = True
+    template_options: dict[str, Any] = Field(default_factory=dict, title="Chat template options")

@@ -46,19 +46,18 @@ class ModelTokenizer:
         bos = self._special_tokens.get("bos_token")
         return self._encode(text, add_special_tokens=not (bos and text.startswith(bos)))
 
-    def encode_prompt(self, prompt: str, chat: bool = True) -> list[int]:
+    def encode_prompt(self, prompt: str, chat: bool = True, options: Mapping[str, Any] | None = None) -> list[int]:
         if chat and self.has_chat_template:
-            return self.encode_chat([{"role": "user", "content": prompt}])
+            return self.encode_chat([{"role": "user", "content": prompt}], options)
         return self.encode(prompt)
 
-    def encode_chat(self, messages: Messages, **template_options: Any) -> list[int]:
+    def encode_chat(self, messages: Messages, options: Mapping[str, Any] | None = None) -> list[int]:
         if not self.has_chat_template:
             return self.encode("\n".join(message["content"] for message in messages))
         try:
-            text = self._template.render(
-                messages=messages, add_generation_prompt=True, **self._special_tokens | template_options
-            )
-        except TemplateError as error:
+            variables = {"add_generation_prompt": True, **self._special_tokens, **(options or {}), "messages": messages}
+            text = self._template.render(variables)
+        except (TemplateError, TypeError) as error:
             raise InputError(f"The chat template of {self._name} failed: {error}. Try a raw completion.") from None
         # The template writes its own special tokens.
         return self._encode(text, add_special_tokens=False)

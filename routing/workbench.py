@@ -1,10 +1,10 @@
 """Settings in, runs out: loads what a generation needs and runs it on the shared engine."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from emulator.errors import InputError
 from emulator.files import asset_path
@@ -19,7 +19,7 @@ from routing.model import Model, ModelStore, check_same_tokens, download_bytes
 from routing.router.choosing import choose_router, choose_threshold
 from routing.router.rules import Router
 from routing.settings import MAX_PROMPT_CHARACTERS, Generation, Sampling
-from routing.tokenizer import Messages
+from routing.tokenizer import Messages, ModelTokenizer
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,17 @@ class Prepared:
     notes: tuple[str, ...]
     load_ms: float
 
-    def encode(self, prompt: str | Messages) -> list[int]:
-        tokenizer = next(iter(self.policy.models.values())).tokenizer
+    @property
+    def tokenizer(self) -> ModelTokenizer:
+        return next(iter(self.policy.models.values())).tokenizer
+
+    def encode(self, prompt: str | Messages | Sequence[int]) -> list[int]:
+        options = self.generation.template_options
         if isinstance(prompt, str):
-            return tokenizer.encode_prompt(prompt, self.generation.chat)
-        return tokenizer.encode_chat(prompt)
+            return self.tokenizer.encode_prompt(checked_unicode(prompt), self.generation.chat, options)
+        if len(prompt) and isinstance(prompt[0], Mapping):
+            return self.tokenizer.encode_chat(cast(Messages, prompt), options)
+        return [int(token_id) for token_id in cast(Sequence[int], prompt)]
 
     def annotate(self, run: Run) -> Run:
         shared = ["This run shared the processor with another, so it is slower than alone."]
@@ -71,7 +77,7 @@ class Workbench:
         settings: dict[str, Any] = {
             "mode": generation.mode,
             "chat": generation.chat,
-            **generation.sampling.model_dump(),
+            **generation.sampling.model_dump(exclude={"n"}),
         }
         notes: list[str] = []
         policy: Policy
@@ -101,8 +107,16 @@ class Workbench:
         """Refuse a prompt past the context now, rather than after other work."""
         Request(prepared.encode(prompt), prepared.policy, prepared.generation.sampling)
 
-    def start(self, prepared: Prepared, prompt: str | Messages, sampling: Sampling | None = None) -> Stream:
-        return self.engine.submit(prepared.encode(prompt), prepared.policy, sampling or prepared.generation.sampling)
+    def start(
+        self,
+        prepared: Prepared,
+        prompt: str | Messages | Sequence[int],
+        sampling: Sampling | None = None,
+        **options: Any,
+    ) -> Stream:
+        """`options` are further fields of `Request`. Without `reuses_prefix` the run is cold, as a twin assumes."""
+        sampling = sampling or prepared.generation.sampling
+        return self.engine.submit(prepared.encode(prompt), prepared.policy, sampling, **options)
 
     def generate(self, prompt: str, generation: Generation, on_progress: OnProgress = ignore_progress) -> Run:
         check_prompt(prompt)

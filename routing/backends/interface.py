@@ -1,12 +1,17 @@
 """What the engine needs from a model: feed some sequences, get logits for chosen rows, rewind."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+
+BLOCK_TOKENS = 16
+"""KV memory is counted and shared in blocks of this many tokens. For a head of 64 values, a block is one page."""
+SHARED_FEED_TOKENS = 32
+"""The longest feed that goes into one call with others at no great cost."""
 
 
 class Feed(NamedTuple):
@@ -45,3 +50,16 @@ class Backend(Protocol):
 
     def close(self, sequence: int) -> None:
         """Forget the sequence and free its cache."""
+
+
+@runtime_checkable
+class BlockStore(Protocol):
+    """What a backend adds so that prefixes can be reused: copying blocks out of a sequence, and into another."""
+
+    def save_blocks(self, sequence: int, first: int, count: int) -> list[int]:
+        """Copy `count` of the sequence's blocks, and name the copies."""
+
+    def load_blocks(self, sequence: int, blocks: Sequence[int]) -> None:
+        """Begin an empty sequence with these copies."""
+
+    def drop_block(self, block: int) -> None: ...

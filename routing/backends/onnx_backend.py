@@ -5,15 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from routing.backends.interface import Feed, Floats, Output
+from routing.backends.interface import BLOCK_TOKENS, SHARED_FEED_TOKENS, Feed, Floats, Output
 from routing.backends.kv_cache import KvCache
 from routing.backends.onnx_session import open_session, ort
 from routing.onnx_convert.architecture import Architecture
 from routing.onnx_convert.cache import EMBEDDINGS_FILE, GRAPH_FILE
 
 SLOTS = 16
-# Attention pads every slot of a call to the widest feed, so wider feeds than this get a call of their own.
-_WIDEST_SHARED_FEED = 16
 
 
 class OnnxBackend:
@@ -24,12 +22,12 @@ class OnnxBackend:
         self._session = open_session(folder / GRAPH_FILE, provider)
         self._table = np.asarray(np.load(folder / EMBEDDINGS_FILE, mmap_mode="r"))
         # Attention wants room for the padding too, even in a slot that is full.
-        capacity = context_tokens + _WIDEST_SHARED_FEED
+        capacity = -(-context_tokens // BLOCK_TOKENS) * BLOCK_TOKENS + SHARED_FEED_TOKENS
         self._cache = KvCache(shape, SLOTS, capacity)
         self._cos, self._sin = shape.rope_tables(capacity)
         self._lengths: dict[int, int] = {}
         self._bindings: dict[range, ort.IOBinding] = {}
-        self._vocabulary, self._hidden_size = self._table.shape
+        self._vocabulary, self.hidden_size = self._table.shape
 
     def free_sequences(self) -> int:
         return SLOTS - len(self._lengths)
@@ -46,9 +44,20 @@ class OnnxBackend:
         del self._lengths[sequence]
         self._cache.release(sequence)
 
+    def save_blocks(self, sequence: int, first: int, count: int) -> list[int]:
+        return [self._cache.save_block(sequence, index) for index in range(first, first + count)]
+
+    def load_blocks(self, sequence: int, blocks: Sequence[int]) -> None:
+        self._cache.load_blocks(sequence, blocks)
+        self._lengths[sequence] = len(blocks) * BLOCK_TOKENS
+
+    def drop_block(self, block: int) -> None:
+        self._cache.drop_block(block)
+
     def forward(self, feeds: Sequence[Feed]) -> list[Output]:
-        narrow = [feed for feed in feeds if len(feed.token_ids) <= _WIDEST_SHARED_FEED]
-        wide = [[feed] for feed in feeds if len(feed.token_ids) > _WIDEST_SHARED_FEED]
+        # Attention pads every slot of a call to the widest feed, so a long feed gets a call of its own.
+        narrow = [feed for feed in feeds if len(feed.token_ids) <= SHARED_FEED_TOKENS]
+        wide = [[feed] for feed in feeds if len(feed.token_ids) > SHARED_FEED_TOKENS]
         outputs: dict[int, Output] = {}
         for group in filter(None, [narrow, *wide]):
             outputs |= self._run(group)
@@ -58,7 +67,7 @@ class OnnxBackend:
         slots = range(min(feed.sequence for feed in feeds), max(feed.sequence for feed in feeds) + 1)
         inputs = self._pack(feeds, slots)
         logits = np.empty((len(inputs["rows"]), self._vocabulary), np.float32)
-        hidden = np.empty((len(inputs["rows"]), self._hidden_size), np.float32)
+        hidden = np.empty((len(inputs["rows"]), self.hidden_size), np.float32)
         binding = self._binding(slots)
         for name, value in inputs.items():
             binding.bind_cpu_input(name, value)

@@ -13,7 +13,7 @@ from routing.backends.interface import Feed, Output
 from routing.checkpoint import Checkpoint
 from routing.machine import thread_count
 
-_MAX_SEQUENCES = 16
+MAX_SEQUENCES = 16
 
 
 @dataclass
@@ -34,30 +34,44 @@ def check_device(device: str) -> None:
         raise InputError("There is no device mps: it needs macOS on Apple silicon. Use the device cpu.")
 
 
+def load_torch_model(checkpoint: Checkpoint, device: str = "cpu", fp32: bool = True) -> Any:
+    torch.set_num_threads(thread_count())
+    transformers.logging.disable_progress_bar()
+    try:
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            checkpoint.folder, dtype=torch.float32 if fp32 else "auto", trust_remote_code=False, use_safetensors=True
+        )
+    except (ValueError, OSError, ImportError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{checkpoint.name} cannot be run as a causal language model: {reason:.300}") from None
+    return model.to(device).eval()
+
+
+def precision_of(model: Any) -> str:
+    return {torch.float16: "fp16", torch.bfloat16: "bf16"}.get(model.dtype, "fp32")
+
+
+def embed(model: Any, feed: Feed) -> torch.Tensor:
+    rows = model.get_input_embeddings()(torch.tensor(feed.token_ids, device=model.device))
+    for offset, vector in (feed.embeddings or {}).items():
+        rows[offset] = torch.tensor(vector)
+    return rows
+
+
 class TorchBackend:
+    """A cache and a call for each sequence, which suits every architecture."""
+
     max_feed_tokens = 128
 
-    def __init__(self, checkpoint: Checkpoint, context_tokens: int, device: str = "cpu", fp32: bool = True) -> None:
-        torch.set_num_threads(thread_count())
-        transformers.logging.disable_progress_bar()
-        try:
-            model = transformers.AutoModelForCausalLM.from_pretrained(
-                checkpoint.folder,
-                dtype=torch.float32 if fp32 else "auto",
-                trust_remote_code=False,
-                use_safetensors=True,
-            )
-        except (ValueError, OSError, ImportError) as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(f"{checkpoint.name} cannot be run as a causal language model: {reason:.300}") from None
-        self._model = model.to(device).eval()
-        self.precision = {torch.float16: "fp16", torch.bfloat16: "bf16"}.get(model.dtype, "fp32")
+    def __init__(self, model: Any, context_tokens: int) -> None:
+        self._model = model
+        self.hidden_size = model.get_input_embeddings().embedding_dim
         self.context_tokens = context_tokens
         self._sequences: dict[int, _Sequence] = {}
         self._ids = count()
 
     def free_sequences(self) -> int:
-        return _MAX_SEQUENCES - len(self._sequences)
+        return MAX_SEQUENCES - len(self._sequences)
 
     def open(self) -> int:
         sequence = next(self._ids)
@@ -85,9 +99,7 @@ class TorchBackend:
 
     def _run(self, feed: Feed) -> Output:
         model, state = self._model, self._sequences[feed.sequence]
-        new = model.get_input_embeddings()(torch.tensor(feed.token_ids, device=model.device))
-        for offset, vector in (feed.embeddings or {}).items():
-            new[offset] = torch.from_numpy(vector)
+        new = embed(model, feed)
         state.embeddings.extend(new)
         result = model(
             inputs_embeds=(torch.stack(state.embeddings) if state.cache is None else new)[None],

@@ -2,28 +2,31 @@
 
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+import weakref
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from emulator.runs import Status
-from routing.backends.interface import Backend, Output
-from routing.engine.request import Choice, Need, Policy, Request, Update
+from routing.backends.interface import Output
+from routing.engine.memory import MemoryMetrics
+from routing.engine.request import Policy, Request, Update
+from routing.engine.scheduler import Scheduler
+from routing.model import Model
 from routing.settings import Sampling
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Running:
-    request: Request
-    choosing: Generator[Need, Output, list[Choice]]
-    need: Need
-
-    @classmethod
-    def next_token(cls, request: Request) -> "_Running":
-        choosing = request.policy.choose(request)
-        return cls(request, choosing, next(choosing))
+class EngineMetrics(NamedTuple):
+    running: int
+    waiting: int
+    finished: int
+    preemptions: int
+    tokens_read: int
+    tokens_written: int
+    memory: dict[str, MemoryMetrics]
+    """By model."""
 
 
 class Engine:
@@ -31,12 +34,13 @@ class Engine:
 
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
         self._clock = clock
-        self._waiting: dict[str, Request] = {}
-        self._running: dict[str, _Running] = {}
+        self._scheduler = Scheduler()
+        self._models: weakref.WeakSet[Model] = weakref.WeakSet()
+        self._totals: Counter[str] = Counter()
 
     @property
     def busy(self) -> bool:
-        return bool(self._waiting or self._running)
+        return bool(self._scheduler.waiting or self._scheduler.running)
 
     def add_request(
         self,
@@ -44,62 +48,68 @@ class Engine:
         policy: Policy,
         sampling: Sampling,
         on_update: Callable[[Update], None] | None = None,
+        **options: Any,
     ) -> str:
-        return self.enqueue(Request(prompt_ids, policy, sampling, on_update, self._clock))
+        """`options` are further fields of `Request`."""
+        return self.enqueue(Request(prompt_ids, policy, sampling, on_update, self._clock, **options))
 
     def enqueue(self, request: Request) -> str:
-        self._waiting[request.id] = request
+        self._models.update(request.policy.models.values())
+        self._scheduler.waiting += request.samples()
         return request.id
 
-    def abort(self, request_id: str) -> Update | None:
-        """Cancel a request and free its cache. None if it has ended already."""
-        if running := self._running.get(request_id):
-            return self._finish(running.request, "cancelled")
-        request = self._waiting.get(request_id)
-        return self._finish(request, "cancelled") if request else None
+    def abort(self, request_id: str) -> list[Update]:
+        """Cancel what is left of a request's samples, and free their caches."""
+        requests = [each for each in self._scheduler.running + self._scheduler.waiting if each.id == request_id]
+        return [self._finish(request, "cancelled") for request in requests]
 
     def step(self) -> list[Update]:
-        self._admit()
-        batches: defaultdict[Backend, list[_Running]] = defaultdict(list)
-        for running in self._running.values():
-            running.request.concurrency = max(running.request.concurrency, len(self._running))
-            batches[running.request.policy.models[running.need.role].backend].append(running)
-        return [update for backend, batch in batches.items() for update in self._run(backend, batch)]
-
-    def _admit(self) -> None:
-        for request in list(self._waiting.values()):
-            if not request.fits():
-                return  # First come, first served.
-            del self._waiting[request.id]
-            request.admit()
-            self._running[request.id] = _Running.next_token(request)
-
-    def _run(self, backend: Backend, batch: list[_Running]) -> list[Update]:
-        started = self._clock()
-        try:
-            outputs = backend.forward([running.need.feed for running in batch])
-        except Exception as error:
-            return [self._fail(running.request, error) for running in batch]
-        forward_ms = (self._clock() - started) * 1000
-
+        self._scheduler.schedule()
+        running = self._scheduler.running
+        for request in running:
+            request.concurrency = max(request.concurrency, len(running))
         updates = []
-        for running, output in zip(batch, outputs, strict=True):
-            running.request.spent_ms[running.need.role] += forward_ms
-            try:
-                running.need = running.choosing.send(output)
-            except StopIteration as chosen:
-                updates.append(self._commit(running.request, chosen.value))
-            except Exception as error:
-                updates.append(self._fail(running.request, error))
+        # The small model goes first, so that the tokens which it escalates are written in this same step.
+        for role in ("small", "large"):
+            batches: defaultdict[Model, list[Request]] = defaultdict(list)
+            for request in running:
+                if request.need == role:
+                    batches[request.policy.models[role]].append(request)
+            for model, batch in batches.items():
+                updates += self._run(model, role, batch)
         return updates
 
-    def _commit(self, request: Request, choices: list[Choice]) -> Update:
+    def metrics(self) -> EngineMetrics:
+        scheduler, totals = self._scheduler, self._totals
+        memory = {f"{model.name} {model.precision}": model.memory.metrics() for model in self._models}
+        counts = (totals["finished"], scheduler.preemptions, totals["read"], totals["written"])
+        return EngineMetrics(len(scheduler.running), len(scheduler.waiting), *counts, memory)
+
+    def _run(self, model: Model, role: str, batch: list[Request]) -> list[Update]:
+        sizes = self._scheduler.feed_sizes([each.contexts[role] for each in batch], model.backend.max_feed_tokens)
+        feeds = {request: request.contexts[role].feed(size) for request, size in zip(batch, sizes, strict=True) if size}
+        started = self._clock()
+        try:
+            outputs = dict(zip(feeds, model.backend.forward(list(feeds.values())), strict=True))
+        except Exception as error:
+            return [self._fail(request, error) for request in feeds]
+        forward_ms = (self._clock() - started) * 1000
+        self._totals["read"] += sum(sizes)
+        for request in feeds:
+            request.spent_ms[role] += forward_ms
+        updates = (self._commit(request, outputs[request]) for request, feed in feeds.items() if feed.rows)
+        return [update for update in updates if update]
+
+    def _commit(self, request: Request, output: Output) -> Update | None:
         sent = len(request.events)
-        request.commit(choices)
+        try:
+            request.advance(output)
+        except Exception as error:
+            return self._fail(request, error)
+        self._totals["written"] += len(request.events) - sent
         if request.finish_reason:
             return self._finish(request, "complete", sent=sent)
-        self._running[request.id] = _Running.next_token(request)
-        return _deliver(request, Update(request.id, request.events[sent:]))
+        return request.deliver(request.events[sent:]) if len(request.events) > sent else None
 
     def _fail(self, request: Request, error: Exception) -> Update:
         _log.debug("Request %s failed", request.id, exc_info=error)
@@ -107,13 +117,10 @@ class Engine:
 
     def _finish(self, request: Request, status: Status, error: str | None = None, sent: int | None = None) -> Update:
         sent = len(request.events) if sent is None else sent
-        self._waiting.pop(request.id, None)
-        self._running.pop(request.id, None)
+        self._scheduler.remove(request)
+        self._totals["finished"] += 1
         run = request.finish(status, error)
-        return _deliver(request, Update(request.id, run.events[sent:], run))
-
-
-def _deliver(request: Request, update: Update) -> Update:
-    if request.on_update:
-        request.on_update(update)
-    return update
+        try:
+            return request.deliver(run.events[sent:], run)
+        finally:
+            request.release(keep_prefix=status == "complete")

@@ -1,11 +1,9 @@
 """Who writes the next token: one model alone, or a small one that escalates to a large one."""
 
-from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Literal
 
-from routing.backends.interface import Output
-from routing.engine.request import Choice, Need, Request
+from routing.engine.request import Choice, Choosing, Request
 from routing.engine.sampler import pick_token
 from routing.model import Model
 from routing.router.rules import Router
@@ -23,8 +21,8 @@ class Alone:
     def models(self) -> dict[str, Model]:
         return {self.role: self.model}
 
-    def choose(self, request: Request) -> Generator[Need, Output, list[Choice]]:
-        output = yield from request.read(self.role)
+    def choose(self, request: Request) -> Choosing:
+        output = yield self.role
         token_id = pick_token(output.logits[0], request.sampling, request.token_ids, request.random.random())
         return [Choice(token_id, self.role)]
 
@@ -40,9 +38,9 @@ class Routed:
     def models(self) -> dict[str, Model]:
         return {"small": self.small, "large": self.large}
 
-    def choose(self, request: Request) -> Generator[Need, Output, list[Choice]]:
+    def choose(self, request: Request) -> Choosing:
         draw = request.random.random()
-        small = yield from request.read("small")
+        small = yield "small"
         proposed = pick_token(small.logits[0], request.sampling, request.token_ids, draw)
 
         started_ms = request.elapsed_ms()
@@ -51,7 +49,7 @@ class Routed:
         if score >= self.threshold:
             return [Choice(proposed, "small", score, proposed)]
 
-        large = yield from request.read("large")
+        large = yield "large"
         return [
             Choice(pick_token(large.logits[0], request.sampling, request.token_ids, draw), "large", score, proposed)
         ]

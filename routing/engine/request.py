@@ -5,23 +5,19 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from emulator.errors import InputError
 from emulator.runs import Event, Run, Source, Status
-from routing.backends.interface import Feed, Output
+from routing.backends.interface import BLOCK_TOKENS, Floats, Output
+from routing.engine.context import Context
 from routing.engine.text_stream import TextStream
 from routing.machine import describe_machine
 from routing.model import Model
 from routing.settings import Sampling
-
-
-class Need(NamedTuple):
-    """A forward pass that a request waits for. The engine batches the needs that name one model."""
-
-    role: str
-    feed: Feed
 
 
 class Choice(NamedTuple):
@@ -35,17 +31,34 @@ class Update(NamedTuple):
     request_id: str
     events: list[Event]
     run: Run | None = None
-    """Set in a request's last update."""
+    """Set in a request's last update, for each sample."""
+    sample: int = 0
+
+    @property
+    def text(self) -> str:
+        return "".join(event.text for event in self.events)
+
+    @property
+    def token_ids(self) -> list[int]:
+        return [token_id for event in self.events for token_id in event.token_ids or ()]
+
+    @property
+    def finish_reason(self) -> str | None:
+        """stop, length, cancelled or failed; None until the last update."""
+        return (self.run.finish_reason or self.run.status) if self.run else None
+
+
+Choosing = Generator[str, Output, list[Choice]]
 
 
 class Policy(Protocol):
-    """How a request gets its next tokens. It yields the forward passes that it needs and is sent their outputs."""
+    """How a request gets its next tokens. It yields a role, and is sent that model's output for the text so far."""
 
     @property
     def models(self) -> Mapping[str, Model]:
         """By role: small or large."""
 
-    def choose(self, request: "Request") -> Generator[Need, Output, list[Choice]]: ...
+    def choose(self, request: "Request") -> Choosing: ...
 
 
 @dataclass(eq=False)
@@ -56,6 +69,10 @@ class Request:
     on_update: Callable[[Update], None] | None = None
     clock: Callable[[], float] = time.perf_counter
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    embeddings: Mapping[int, Floats] = field(default_factory=dict)
+    """Vectors that replace the embeddings at these positions of the prompt."""
+    reuses_prefix: bool = False
+    sample: int = 0
 
     def __post_init__(self) -> None:
         models = list(self.policy.models.values())
@@ -63,64 +80,87 @@ class Request:
         context_tokens = min(model.backend.context_tokens for model in models)
         _check_prompt(self.prompt_ids, context_tokens, self.tokenizer.size)
         self.max_tokens = min(self.sampling.max_tokens, context_tokens - len(self.prompt_ids))
+        for model in models:
+            _check_memory(len(self.prompt_ids), self.max_tokens, model, models.count(model))
+            _check_embeddings(self.embeddings, len(self.prompt_ids), model)
         self.token_ids = list(self.prompt_ids)
+        self.contexts = {
+            role: Context(model.memory, self.token_ids, self.embeddings, self.reuses_prefix)
+            for role, model in self.policy.models.items()
+        }
         self.events: list[Event] = []
-        self.random = random.Random(self.sampling.seed)
+        self.random = random.Random(None if self.sampling.seed is None else self.sampling.seed + self.sample)
         self.spent_ms: defaultdict[str, float] = defaultdict(float)
         """Time by component since the last event."""
         self.queue_ms: float | None = None
         self.concurrency = 1
         self.finish_reason: str | None = None
-        self._end_ids = frozenset[int]().union(*(model.tokenizer.end_ids for model in models))
+        self._end_ids = set(self.sampling.stop_token_ids)
+        if not self.sampling.ignore_eos:
+            self._end_ids.update(*(model.tokenizer.end_ids for model in models))
         self._text = TextStream(self.tokenizer.decode, self.prompt_ids, self.sampling.stop)
-        self._sequences: dict[str, int] = {}
-        self._tokens_read: defaultdict[str, int] = defaultdict(int)
+        self._cached_tokens = 0
+        self.need: str
+        """The role of the model that must read the text next."""
+        self._begin_token()
         self._started_at_ms = time.time() * 1000
         self._started = self.clock()
 
     def elapsed_ms(self) -> float:
         return (self.clock() - self._started) * 1000
 
-    def fits(self) -> bool:
-        backends = [model.backend for model in self.policy.models.values()]
-        return all(backend.free_sequences() >= backends.count(backend) for backend in backends)
+    def samples(self) -> list["Request"]:
+        """This request, and one more under the same id for each further sample."""
+        return [self, *(replace(self, sample=sample) for sample in range(1, self.sampling.n))]
 
     def admit(self) -> None:
-        self.queue_ms = self.elapsed_ms()
-        self._sequences = {role: model.backend.open() for role, model in self.policy.models.items()}
+        for context in self.contexts.values():
+            context.open()
+        if self.queue_ms is None:
+            self.queue_ms, self._cached_tokens = self.elapsed_ms(), self.contexts[self.need].read
 
-    def read(self, role: str) -> Generator[Need, Output, Output]:
-        """Have a model read all the tokens that it has not seen, in as few steps as it allows."""
-        limit = self.policy.models[role].backend.max_feed_tokens
-        while True:
-            chunk = self.token_ids[self._tokens_read[role] : self._tokens_read[role] + limit]
-            self._tokens_read[role] += len(chunk)
-            caught_up = self._tokens_read[role] == len(self.token_ids)
-            output = yield Need(role, Feed(self._sequences[role], chunk, rows=int(caught_up)))
-            if caught_up:
-                # Some models pad their logits beyond the tokenizer.
-                return Output(output.logits[:, : self.tokenizer.size], output.hidden)
+    def reserve(self) -> bool:
+        """Hold room in every model for all the tokens so far."""
+        return all(context.memory.grow(context.sequence, len(self.token_ids)) for context in self.contexts.values())
 
-    def commit(self, choices: list[Choice]) -> None:
-        t_ms = self.elapsed_ms()
-        for choice in choices:
-            if choice.token_id in self._end_ids:
-                self.finish_reason = "stop"
-            else:
-                self._append(choice, t_ms)
-            if self.finish_reason:
-                return
+    def shares_memory_with(self, other: "Request") -> bool:
+        return not set(self.policy.models.values()).isdisjoint(other.policy.models.values())
+
+    def release(self, keep_prefix: bool) -> None:
+        for context in self.contexts.values():
+            if keep_prefix:
+                context.keep_prefix()
+            context.close()
+
+    def advance(self, output: Output) -> None:
+        """Hand the policy the output that it needed, and commit any tokens that it then chooses."""
+        try:
+            # Some models pad their logits beyond the tokenizer.
+            self.need = self._choosing.send(Output(output.logits[:, : self.tokenizer.size], output.hidden))
+        except StopIteration as chosen:
+            t_ms = self.elapsed_ms()
+            for choice in chosen.value:
+                if choice.token_id in self._end_ids:
+                    self.finish_reason = "stop"
+                else:
+                    self._append(choice, t_ms)
+                if self.finish_reason:
+                    return
+            self._begin_token()
+
+    def deliver(self, events: list[Event], run: Run | None = None) -> Update:
+        update = Update(self.id, events, run, self.sample)
+        if self.on_update:
+            self.on_update(update)
+        return update
 
     def finish(self, status: Status, error: str | None = None) -> Run:
         models = self.policy.models
-        for role, sequence in self._sequences.items():
-            models[role].backend.close(sequence)
-        self._sequences.clear()
         if held := self._text.flush():
             self.events.append(Event(t_ms=self.elapsed_ms(), text=held, tokens=0, source=self.events[-1].source))
         cut_short = self.finish_reason == "length" and self.max_tokens < self.sampling.max_tokens
         return Run(
-            id=self.id,
+            id=f"{self.id}-{self.sample}" if self.sample else self.id,
             started_at_ms=self._started_at_ms,
             status=status,
             error=error,
@@ -131,9 +171,14 @@ class Request:
             precision=" + ".join(model.precision for model in models.values()),
             machine=describe_machine(),
             queue_ms=self.queue_ms,
+            cached_tokens=self._cached_tokens,
             concurrency=self.concurrency,
             notes=[f"The reply ended at the context's limit of {len(self.token_ids)} tokens."] if cut_short else [],
         )
+
+    def _begin_token(self) -> None:
+        self._choosing = self.policy.choose(self)
+        self.need = next(self._choosing)
 
     def _append(self, choice: Choice, t_ms: float) -> None:
         self.token_ids.append(choice.token_id)
@@ -169,3 +214,24 @@ def _check_prompt(prompt_ids: Sequence[int], context_tokens: int, vocabulary: in
         )
     if not 0 <= min(prompt_ids) <= max(prompt_ids) < vocabulary:
         raise InputError(f"The prompt has token ids outside the vocabulary, which runs from 0 to {vocabulary - 1}.")
+
+
+def _check_memory(prompt_tokens: int, max_tokens: int, model: Model, roles: int) -> None:
+    room = model.memory.blocks // roles * BLOCK_TOKENS
+    # The last token is never fed.
+    if prompt_tokens + max_tokens - 1 > room:
+        raise InputError(
+            f"A prompt of {prompt_tokens} tokens and a reply of up to {max_tokens} can never fit in {room} tokens of "
+            "KV memory. Lower max tokens, or raise --max-kv-tokens."
+        )
+
+
+def _check_embeddings(embeddings: Mapping[int, Floats], prompt_tokens: int, model: Model) -> None:
+    """A bad vector would fail every request in its batch."""
+    for position, vector in embeddings.items():
+        size = getattr(model.backend, "hidden_size", len(vector))
+        if not 0 <= position < prompt_tokens or np.shape(vector) != (size,):
+            raise InputError(
+                f"An embedding needs {size} values and a position from 0 to {prompt_tokens - 1}; "
+                f"got the shape {np.shape(vector)} at {position}."
+            )

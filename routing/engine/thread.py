@@ -3,19 +3,22 @@
 import queue
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from emulator.runs import Event, Run
-from routing.engine.engine import Engine
+from routing.engine.engine import Engine, EngineMetrics
 from routing.engine.request import Policy, Request, Update
 from routing.settings import Sampling
 
 
 class Stream:
-    """A request in flight. `events` only grows, so any thread may read it."""
+    """A request of one sample, in flight. `events` only grows, so any thread may read it."""
 
-    def __init__(self, prompt_ids: Sequence[int], policy: Policy, sampling: Sampling, owner: "EngineThread") -> None:
-        self.request = Request(prompt_ids, policy, sampling, self._receive)
+    def __init__(self, request: Request, owner: "EngineThread") -> None:
+        self.request = request
+        self._pass_on, request.on_update = request.on_update, self._receive
         self.events: list[Event] = []
         self._run: Run | None = None
         self._changed = threading.Condition()
@@ -43,6 +46,9 @@ class Stream:
         self._owner.call(partial(Engine.abort, request_id=self.request.id))
 
     def _receive(self, update: Update) -> None:
+        if self._pass_on:
+            with suppress(RuntimeError):  # The listener's event loop has closed.
+                self._pass_on(update)
         with self._changed:
             self.events += update.events
             self._run = update.run
@@ -59,11 +65,16 @@ class EngineThread:
     def busy(self) -> bool:
         return self._engine.busy or not self._calls.empty()
 
-    def submit(self, prompt_ids: Sequence[int], policy: Policy, sampling: Sampling) -> Stream:
+    def submit(self, prompt_ids: Sequence[int], policy: Policy, sampling: Sampling, **options: Any) -> Stream:
         """The run's clock starts here, so waiting for a step to end counts in its TTFT."""
-        stream = Stream(prompt_ids, policy, sampling, self)
+        stream = Stream(Request(prompt_ids, policy, sampling, **options), self)
         self.call(partial(Engine.enqueue, request=stream.request))
         return stream
+
+    def metrics(self) -> EngineMetrics:
+        answer: queue.SimpleQueue[EngineMetrics] = queue.SimpleQueue()
+        self.call(lambda engine: answer.put(engine.metrics()))
+        return answer.get()
 
     def call(self, action: Callable[[Engine], object]) -> None:
         self._calls.put(action)

@@ -27,6 +27,10 @@ class Architecture:
     """For each layer, how many tokens attention sees; None for all."""
     rope: Mapping[str, Any]
 
+    @property
+    def kv_bytes_per_token(self) -> int:
+        return 2 * 4 * self.layers * self.kv_heads * self.head_size
+
     def rope_tables(self, positions: int) -> tuple[Floats, Floats]:
         """Cosines and sines, each [positions, head_size / 2]."""
         frequencies, scale = _rope_frequencies(self.rope, self.head_size)

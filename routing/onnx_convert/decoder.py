@@ -129,10 +129,11 @@ class DecoderBuilder:
         # Larger blocks are faster, unless the last one is mostly padding.
         block_size = 128 if inputs % 128 == 0 else 64
         quantized, correction = quantize(linear.weight, linear.activations, bits, block_size)
+        parts: tuple[np.ndarray, ...] = quantized
         bias = correction if linear.bias is None else correction + linear.bias
         return graph.node(
             "MatMulNBits",
-            *(value, *map(graph.constant, quantized), "", graph.constant(bias)),
+            *(value, *(graph.constant(part) for part in parts), "", graph.constant(bias)),
             outputs=outputs,
             N=size,
             K=inputs,

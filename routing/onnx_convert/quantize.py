@@ -78,4 +78,4 @@ def _pack(values: NDArray[np.uint8], bits: int) -> NDArray[np.uint8]:
         return values
     if values.shape[-1] % 2:
         values = np.concatenate([values, np.zeros_like(values[..., :1])], axis=-1)
-    return values[..., ::2] | (values[..., 1::2] << 4)
+    return (values[..., ::2] | (values[..., 1::2] << 4)).astype(np.uint8)

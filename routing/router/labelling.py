@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +10,8 @@ import numpy as np
 
 from emulator.files import cache_path, write_atomically
 from emulator.progress import OnProgress, Progress
-from routing.backends.interface import Output
 from routing.engine.engine import Engine
-from routing.engine.request import Choice, Need, Request
+from routing.engine.request import Choice, Choosing, Request
 from routing.model import Model
 from routing.router.features import features
 from routing.router.rules import RULES
@@ -35,9 +34,9 @@ class _Labelling:
     threshold: float
     rows: list[dict[str, object]] = field(default_factory=list)
 
-    def choose(self, request: Request) -> Generator[Need, Output, list[Choice]]:
-        small = yield from request.read("small")
-        large = yield from request.read("large")
+    def choose(self, request: Request) -> Choosing:
+        small = yield "small"
+        large = yield "large"
         logits, hidden = small.logits[0], small.hidden[0]
         proposed, wanted = int(logits.argmax()), int(large.logits[0].argmax())
         scores = {name: rule(logits, hidden) for name, rule in RULES.items()}
@@ -64,13 +63,15 @@ def label_prompts(
     try:
         while todo or active:
             on_progress(Progress(f"Labelling {len(paths)} prompts", 1 - (len(todo) + len(active)) / len(paths)))
-            # Joining on alternate steps keeps all requests on the same model in any one step, so batches are full.
             while todo and len(active) < _IN_FLIGHT:
                 path = next(iter(todo))
                 threshold = _WRITING_THRESHOLDS[int(path.stem, 16) % len(_WRITING_THRESHOLDS)]
                 policy = _Labelling({"small": small, "large": large}, threshold)
-                active[engine.add_request(todo.pop(path), policy, Sampling(max_tokens=max_tokens))] = (path, policy)
-            for update in engine.step() + engine.step():
+                request_id = engine.add_request(
+                    todo.pop(path), policy, Sampling(max_tokens=max_tokens), reuses_prefix=True
+                )
+                active[request_id] = (path, policy)
+            for update in engine.step():
                 if update.run:
                     update.run.raise_if_failed()
                     _save(*active.pop(update.request_id))

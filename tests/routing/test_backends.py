@@ -9,6 +9,7 @@ from emulator.errors import InputError
 from routing.backends.interface import Feed
 from routing.backends.onnx_backend import OnnxBackend
 from routing.backends.torch_backend import TorchBackend
+from routing.backends.torch_packed import PackedTorchBackend
 from routing.model import load_model
 from routing.settings import ModelSpec
 from tests import tiny
@@ -88,7 +89,9 @@ def either(request, tmp_path_factory):
     options = {"sliding_window": 8} if request.param == "gemma2" else {}
     folder = tiny.save_model(tmp_path_factory.mktemp("model"), request.param, **options)
     backend = backend_of(folder, context_tokens=90)
-    assert isinstance(backend, OnnxBackend if request.param == "llama" else TorchBackend)
+    assert isinstance(
+        backend, {"llama": OnnxBackend, "gpt2": PackedTorchBackend, "gemma2": TorchBackend}[request.param]
+    )
     return backend, reference(folder)[0], folder
 
 

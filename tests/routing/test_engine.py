@@ -89,9 +89,9 @@ def test_abort_keeps_the_text_and_frees_the_model_before_another_step(tokenizer)
     model, engine = scripted(tokenizer, "Qabcdef"), Engine()
     request = engine.add_request(tokenizer.encode("Q"), Alone(model), Sampling())
     engine.step(), engine.step()
-    run = engine.abort(request).run
+    run = engine.abort(request)[0].run
     assert (run.status, run.text, model.backend.sequences, engine.busy) == ("cancelled", "ab", {}, False)
-    assert engine.abort(request) is None
+    assert engine.abort(request) == []
 
 
 def test_the_large_model_catches_up_in_one_step_and_time_is_told_by_component(tokenizer):

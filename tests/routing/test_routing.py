@@ -65,7 +65,7 @@ def test_cancelling_during_prefill_leaves_no_trace(models):
     free = [model.backend.free_sequences() for model in prepared.policy.models.values()]
     request = engine.add_request(prompt, prepared.policy, Sampling())
     assert engine.step() == []
-    assert engine.abort(request).run.events == []
+    assert engine.abort(request)[0].run.events == []
     assert [model.backend.free_sequences() for model in prepared.policy.models.values()] == free
     assert ids(generate(models, prompt="long " * 60, threshold=0.2)) == ids(cold)
 
