@@ -38,4 +38,6 @@ def test_the_public_api_is_pinned():
     assert set(tokenpace.__all__) == {
         *("Event", "Run", "Profile", "InputError", "TokenpaceError"),
         *("emulate", "fit", "compare", "load_profile", "save_profile", "load_trace", "save_trace"),
+        *("import_runs", "pace", "apace", "mock_server", "Engine", "Sampling", "Embedded", "Backend", "Feed", "Output"),
     }
+    assert all(callable(getattr(tokenpace, name)) for name in tokenpace.__all__)

@@ -1,25 +1,53 @@
 """Feel a language model's latency. The names in `__all__` are the public API; nothing else is."""
 
-from emulator.compare import compare
-from emulator.emulation import emulate
-from emulator.errors import InputError, TokenpaceError
-from emulator.profiles.fit import fit
-from emulator.profiles.presets import load_profile
-from emulator.profiles.profile import Profile, save_profile
-from emulator.runs import Event, Run
-from emulator.trace import load_trace, save_trace
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from emulator.compare import compare
+    from emulator.emulation import emulate
+    from emulator.errors import InputError, TokenpaceError
+    from emulator.importers.detect import import_runs
+    from emulator.pacing import apace, pace
+    from emulator.profiles.fit import fit
+    from emulator.profiles.presets import load_profile
+    from emulator.profiles.profile import Profile, save_profile
+    from emulator.runs import Event, Run
+    from emulator.trace import load_trace, save_trace
+    from routing.backends.interface import Backend, Feed, Output
+    from routing.serving import Embedded, Engine
+    from routing.settings import Sampling
+    from tokenpace.mock import mock_server
+
+# Each is imported when first used: pytest loads this package in every project, and the engine needs an extra.
+_NAMES_BY_MODULE = {
+    "emulator.compare": ["compare"],
+    "emulator.emulation": ["emulate"],
+    "emulator.errors": ["InputError", "TokenpaceError"],
+    "emulator.importers.detect": ["import_runs"],
+    "emulator.pacing": ["apace", "pace"],
+    "emulator.profiles.fit": ["fit"],
+    "emulator.profiles.presets": ["load_profile"],
+    "emulator.profiles.profile": ["Profile", "save_profile"],
+    "emulator.runs": ["Event", "Run"],
+    "emulator.trace": ["load_trace", "save_trace"],
+    "routing.backends.interface": ["Backend", "Feed", "Output"],
+    "routing.serving": ["Embedded", "Engine"],
+    "routing.settings": ["Sampling"],
+    "tokenpace.mock": ["mock_server"],
+}
 
 __all__ = [
-    "Event",
-    "InputError",
-    "Profile",
-    "Run",
-    "TokenpaceError",
-    "compare",
-    "emulate",
-    "fit",
-    "load_profile",
-    "load_trace",
-    "save_profile",
-    "save_trace",
-]
+    "Backend", "Embedded", "Engine", "Event", "Feed", "InputError", "Output", "Profile", "Run", "Sampling",
+    "TokenpaceError", "apace", "compare", "emulate", "fit", "import_runs", "load_profile", "load_trace",
+    "mock_server", "pace", "save_profile", "save_trace",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            if module in ("routing.serving", "routing.backends.interface"):
+                import_module("emulator.errors").require_extra("app", f"tokenpace.{name}")
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'tokenpace' has no attribute {name!r}")

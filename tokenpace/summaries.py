@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-from emulator.compare import METRICS, Comparison
 from emulator.emulation import count_words
 from emulator.profiles.profile import Profile
 from emulator.runs import COMPONENTS, Run
 
 ABSENT = "–"
-METRIC_NAMES = {"ttft": "TTFT", "tpot": "TPOT", "e2e": "E2E"}
 _COMPONENT_NAMES = {"small": "Small model", "router": "Router", "large": "Large model", "network": "Network"}
 
 
@@ -83,23 +81,6 @@ def time_by_component(run: Run) -> Table:
     parts["Sampling, queue and other"] = max(0, total_ms - sum(parts.values()))
     rows = [[name, duration(ms), percent(100 * ms / total_ms if total_ms else None)] for name, ms in parts.items()]
     return Table("Where the time went", ["Part", "Time", "Share"], rows)
-
-
-def comparison_table(comparison: Comparison) -> Table:
-    informed = comparison.error_pct_given_escalations
-    rows = [
-        [
-            METRIC_NAMES[name],
-            duration(comparison.emulated_ms[name]),
-            duration(comparison.measured_ms[name]),
-            percent(comparison.error_pct[name]),
-            *([percent(informed[name])] if informed else []),
-        ]
-        for name in METRICS
-    ]
-    head = ["Metric", "Emulated", "Measured", "Error", *(["Error, escalations known"] if informed else [])]
-    medians = f", medians of {comparison.runs:,} runs" if comparison.runs > 1 else ""
-    return Table(f"Emulated against measured{medians}", head, rows)
 
 
 def describe_profile(profile: Profile) -> str:

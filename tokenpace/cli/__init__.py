@@ -6,7 +6,7 @@ import sys
 import typer
 
 from emulator.errors import InputError, TokenpaceError
-from tokenpace.cli import emulate, generate, profiles, router, studio, ui
+from tokenpace.cli import emulate, generate, measure, profiles, router, serve, studio, ui
 from tokenpace.cli.terminal import say
 
 app = typer.Typer(
@@ -20,6 +20,9 @@ for command in (
     emulate.emulate,
     generate.generate,
     generate.prepare,
+    measure.measure,
+    measure.bench,
+    serve.serve,
     profiles.fit,
     profiles.compare,
     studio.export,
@@ -27,6 +30,7 @@ for command in (
     studio.presets,
 ):
     app.command()(command)
+app.command("import")(measure.import_)
 app.add_typer(router.app, name="router")
 
 

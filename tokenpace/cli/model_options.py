@@ -23,6 +23,9 @@ def _model_pair(
     device: Annotated[str, _option("cpu, or through torch cuda or mps.")] = "cpu",
     provider: Annotated[str | None, _option("An ONNX Runtime execution provider.")] = None,
     context_tokens: Annotated[int, _option("Room for the prompt and the reply together.")] = 2048,
+    max_kv_tokens: Annotated[
+        int | None, _option("The most KV memory of each model.", show_default="what fits in 1.25 GB")
+    ] = None,
 ) -> ModelPair:
     return ModelPair.checked(
         small=small,
@@ -32,6 +35,7 @@ def _model_pair(
         device=device,
         provider=provider,
         context_tokens=context_tokens,
+        max_kv_tokens=max_kv_tokens,
     )
 
 

@@ -6,17 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import tokenpace
-from tokenpace.cli.terminal import format_table, say, warn, writable
-from tokenpace.summaries import comparison_table, describe_profile
+from emulator.compare import cross_validate
+from tokenpace.cli.terminal import format_table, say, show_lines, warn, writable
+from tokenpace.reports import comparison_notes, comparison_tables
+from tokenpace.summaries import describe_profile
 
 
 def fit(
-    files: Annotated[list[Path], Argument(help="Traces to fit on.")],
+    files: Annotated[list[Path], Argument(help="Traces, or anything that `import` reads.")],
     out: Annotated[Path, Option(help="Save the profile to this file.", callback=writable)],
     name: Annotated[str | None, Option(help="The profile's name.", show_default="the file's name")] = None,
 ) -> None:
     """Fit a profile to measured runs."""
-    profile = tokenpace.fit([run for path in files for run in tokenpace.load_trace(path)], name or out.stem)
+    profile = tokenpace.fit([run for path in files for run in tokenpace.import_runs(path)], name or out.stem)
     tokenpace.save_profile(profile, out)
     say(f"{profile.source}: {describe_profile(profile)}")
     for note in profile.notes:
@@ -24,11 +26,17 @@ def fit(
 
 
 def compare(
-    trace: Annotated[Path, Argument(help="The measured runs.")],
-    profile: Annotated[str, Option(metavar="NAME|FILE", help="A preset or a profile file.")],
+    trace: Annotated[Path, Argument(help="The measured runs: a trace, or anything that `import` reads.")],
+    profile: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="A preset or a profile file.", show_default="a held-out fit")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print only the result, as JSON.")] = False,
 ) -> None:
     """State how far a profile's expected values are from measured runs."""
-    comparison = tokenpace.compare(tokenpace.load_trace(trace), tokenpace.load_profile(profile))
-    print(comparison.model_dump_json() if as_json else format_table(comparison_table(comparison)))
+    runs = tokenpace.import_runs(trace)
+    comparison = tokenpace.compare(runs, tokenpace.load_profile(profile)) if profile else cross_validate(runs)
+    if as_json:
+        print(comparison.model_dump_json())
+    else:
+        show_lines(["\n\n".join(map(format_table, comparison_tables(comparison))), "", *comparison_notes(comparison)])
     warn(comparison.notes)

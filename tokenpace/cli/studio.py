@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import tokenpace
 from emulator.profiles import presets as shipped
-from emulator.trace import load_trace
 from tokenpace.cli.terminal import progress_display, say, show_lines, warn, writable
 from tokenpace.studio.display import Frame, PolicyKind, Waiting
 from tokenpace.studio.setup import MAX_LANES, look_of, policy_of
@@ -32,7 +32,7 @@ def export(
     from tokenpace.studio.links import setup_from_link
 
     video = exporting.VideoSettings.checked(width=width, height=height, fps=fps, dark=dark)
-    runs = setup_from_link(trace).runs() if trace.startswith(("http://", "https://")) else load_trace(trace)
+    runs = setup_from_link(trace).runs() if trace.startswith(("http://", "https://")) else tokenpace.import_runs(trace)
     look = _given(frame=frame, waiting=waiting, markdown=markdown, prompt=prompt)
     for run in runs[:MAX_LANES]:
         run.settings["look"] = dict(look_of(run).changed(**look))

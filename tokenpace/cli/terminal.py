@@ -13,6 +13,7 @@ from emulator.files import check_writable
 from emulator.progress import OnProgress, Progress
 from emulator.runs import Event, Run
 from emulator.trace import save_trace, trace_json
+from tokenpace.reports import failure_reasons
 from tokenpace.summaries import Figure, Table
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -67,15 +68,18 @@ def format_table(table: Table) -> str:
     return _inert("\n".join([table.title, *aligned]))
 
 
-def deliver(runs: Sequence[Run], out: Path | None, as_json: bool) -> None:
-    """Give the trace where it was asked for, and exit with 1 unless every run is complete."""
+def deliver(runs: Sequence[Run], out: Path | None, as_json: bool, expected: int = 0, judge: bool = True) -> None:
+    """Give the trace where it was asked for. With `judge`, exit with 1 unless all the runs expected are complete."""
     if as_json:
         print(trace_json(runs))
     if out:
         save_trace(runs, out)
-    if unfinished := [run for run in runs if run.status != "complete"]:
-        for reason in list(dict.fromkeys(run.error or f"The run is {run.status}." for run in unfinished))[:5]:
-            say(reason)
+    reasons = failure_reasons(runs) + [f"Stopped after {len(runs):,} of {expected:,} requests."] * (
+        len(runs) < expected
+    )
+    for reason in reasons:
+        say(reason)
+    if reasons and judge:
         raise typer.Exit(1)
 
 

@@ -1,0 +1,174 @@
+"""`tokenpace measure`, `tokenpace bench` and `tokenpace import`"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import tokenpace
+from emulator.errors import InputError, require_extra
+from emulator.load import Limits
+from emulator.prompts import DEFAULT_PROMPT, read_prompts, sample_prompts
+from emulator.runs import Run
+from emulator.validation import json_object, number_list
+from routing.endpoints.endpoint import Api, Endpoint, key_from_environment
+from routing.load.plan import Plan
+from routing.settings import Generation, ModelPair, Routing, Sampling
+from tokenpace.cli.generate import ModeOption, RouterOption, ShareOption, ThresholdOption, load
+from tokenpace.cli.model_options import with_model_options
+from tokenpace.cli.terminal import JsonOption, OutOption, deliver, format_table, progress_display, show_lines, warn
+from tokenpace.reports import distinct_notes, load_table, memory_table, percentile_table
+from tokenpace.summaries import Table
+
+if TYPE_CHECKING:
+    from routing.load.driver import Target
+
+ApiOption = Annotated[Api | None, Option(help="The endpoint's API.", show_default="as the URL shows, else chat")]
+MaxTokensOption = Annotated[int, Option(help="The longest reply.")]
+ConcurrencyOption = Annotated[str, Option(metavar="N[,N...]", help="Requests in flight. A list is a sweep.")]
+LengthsOption = Annotated[str, Option(metavar="N[,N...]", help="Pad prompts to about these lengths, in turn.")]
+WarmupOption = Annotated[int, Option(help="Rounds of short requests first, which are left out.")]
+CachedOption = Annotated[bool, Option("--cached", help="Send prompts unvaried, so that a prefix cache serves them.")]
+TokenizerOption = Annotated[str | None, Option(help="Counts tokens where the server reports no usage.")]
+
+
+def measure(
+    url: Annotated[str, Argument(help="A base such as http://127.0.0.1:8080/v1. The key is TOKENPACE_API_KEY.")],
+    model: Annotated[str, Option(help="The model's name on the server.")],
+    prompt: Annotated[str, Option(help="What to ask.")] = DEFAULT_PROMPT,
+    api: ApiOption = None,
+    max_tokens: MaxTokensOption = 128,
+    repeat: Annotated[
+        int | None, Option(help="Timed requests for each concurrency and length.", show_default="the concurrency")
+    ] = None,
+    concurrency: ConcurrencyOption = "1",
+    prompt_tokens: LengthsOption = "",
+    warmup: WarmupOption = 1,
+    cached: CachedOption = False,
+    tokenizer: TokenizerOption = None,
+    extra_body: Annotated[str, Option(metavar="JSON", help="More fields for every request.")] = "",
+    connect_timeout_s: Annotated[float, Option(help="The longest wait for a connection.")] = 10,
+    silence_timeout_s: Annotated[float, Option(help="The longest wait for the next bytes.")] = 60,
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time an endpoint's streams."""
+    from routing.load.endpoint_target import EndpointTarget
+
+    endpoint = Endpoint.checked(
+        url=url,
+        model=model,
+        api=api,
+        key=key_from_environment(),
+        extra_body=json_object(extra_body, "--extra-body"),
+        connect_timeout_s=connect_timeout_s,
+        silence_timeout_s=silence_timeout_s,
+    )
+    plan = Plan.checked(
+        prompts=[prompt],
+        requests=repeat,
+        max_tokens=max_tokens,
+        concurrency=number_list(concurrency),
+        prompt_tokens=number_list(prompt_tokens),
+        warmups=warmup,
+        cached=cached,
+    )
+    runs = _carry_out(EndpointTarget(endpoint, tokenizer), plan)
+    _report(runs, [load_table(runs, Limits())] if len(plan.loads) > 1 else [], as_json)
+    deliver(runs, out, as_json, expected=plan.total)
+
+
+@with_model_options
+def bench(
+    models: ModelPair,
+    prompts: Annotated[
+        str, Option(metavar="FILE", help="One a line, or JSON Lines; or the samples `english` or `chinese`.")
+    ] = "english",
+    requests: Annotated[
+        int | None, Option(help="Timed requests at each load.", show_default="four times the concurrency")
+    ] = None,
+    concurrency: ConcurrencyOption = "1",
+    rate: Annotated[str, Option(metavar="X[,X...]", help="Poisson arrivals a second, in place of --concurrency.")] = "",
+    max_tokens: MaxTokensOption = 64,
+    ignore_eos: Annotated[bool, Option("--ignore-eos", help="Make every reply exactly that long.")] = False,
+    prompt_tokens: LengthsOption = "",
+    warmup: WarmupOption = 1,
+    cached: CachedOption = False,
+    template_options: Annotated[str, Option(metavar="JSON", help='Such as {"enable_thinking": false}.')] = "",
+    ttft_limit_ms: Annotated[float, Option(help="For goodput.")] = 2000,
+    tpot_limit_ms: Annotated[float, Option(help="For goodput.")] = 200,
+    e2e_limit_ms: Annotated[float | None, Option(help="For goodput.")] = None,
+    url: Annotated[str | None, Option(help="Load this endpoint, and not the local engine.")] = None,
+    model: Annotated[str | None, Option(help="The model's name at --url.")] = None,
+    api: ApiOption = None,
+    tokenizer: TokenizerOption = None,
+    mode: ModeOption = "small",
+    threshold: ThresholdOption = None,
+    share: ShareOption = None,
+    router: RouterOption = "mlp",
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put the local engine or an endpoint under load, and report latency, throughput and goodput."""
+    limits = Limits.checked(ttft_ms=ttft_limit_ms, tpot_ms=tpot_limit_ms, e2e_ms=e2e_limit_ms)
+    options = json_object(template_options, "--template-options")
+    plan = Plan.checked(
+        prompts=sample_prompts(prompts) or read_prompts(Path(prompts)),
+        requests=requests,
+        rounds=4,
+        max_tokens=max_tokens,
+        concurrency=number_list(concurrency),
+        rates_per_s=number_list(rate),
+        prompt_tokens=number_list(prompt_tokens),
+        warmups=warmup,
+        cached=cached,
+    )
+    if bool(url) != bool(model):
+        raise InputError("--url and --model go together. For the local engine, name the model with --small.")
+    if url:
+        from routing.load.endpoint_target import EndpointTarget
+
+        extra = {"chat_template_kwargs": options or None, "ignore_eos": ignore_eos or None}
+        endpoint = Endpoint.checked(url=url, model=model, api=api, key=key_from_environment(), extra_body=extra)
+        runs, tables = _carry_out(EndpointTarget(endpoint, tokenizer), plan), []
+    else:
+        require_extra("app", "Running a model")
+        from routing.load.engine_target import EngineTarget
+        from routing.workbench import shared_workbench
+
+        routing = Routing.checked(router=router, threshold=threshold, share=share)
+        sampling = Sampling(ignore_eos=ignore_eos)
+        prepared = load(
+            Generation(mode=mode, models=models, routing=routing, sampling=sampling, template_options=options)
+        )
+        runs = _carry_out(EngineTarget(shared_workbench(), prepared, reuses_prefix=True), plan)
+        tables = [memory_table(shared_workbench().engine.metrics())]
+    _report(runs, [load_table(runs, limits), *tables], as_json)
+    deliver(runs, out, as_json, expected=plan.total)
+
+
+def import_(
+    file: Annotated[Path, Argument(help="Another tool's results. The format is detected.")],
+    out: OutOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Read vllm bench, guidellm, aiperf, llmperf, llama-bench, llama.cpp, Ollama or CSV results as a trace."""
+    runs = tokenpace.import_runs(file)
+    _report(runs, [], as_json)
+    deliver(runs, out, as_json, judge=False)
+
+
+def _carry_out(target: "Target", plan: Plan) -> list[Run]:
+    from routing.load.driver import Measurement
+
+    measurement = Measurement(target, plan)
+    with suppress(KeyboardInterrupt), progress_display() as on_progress:
+        measurement.carry_out(on_progress)
+    return measurement.runs
+
+
+def _report(runs: list[Run], tables: list[Table], as_json: bool) -> None:
+    if not as_json and any(run.status == "complete" for run in runs):
+        show_lines(["\n\n".join(map(format_table, [percentile_table(runs), *tables]))])
+    warn(distinct_notes(runs))

@@ -1,0 +1,121 @@
+"""What the APIs share."""
+
+import json
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from emulator.validation import checked_unicode
+from tokenpace.server.exchange import ApiError, Ask, Choice, Step, Tool, Usage
+
+Json = dict[str, Any]
+StopString = Annotated[str, Field(max_length=1000)]
+Stops = Annotated[list[StopString], Field(max_length=64)]
+TokenLimit = Annotated[int, Field(ge=1)] | None
+
+DEFAULT_MODEL = "tokenpace"
+
+_OPENAI_ERRORS = {
+    401: ("invalid_request_error", "invalid_api_key"),
+    429: ("requests", "rate_limit_exceeded"),
+}
+
+
+class Body(BaseModel):
+    """Fields that a mock has no use for are accepted and ignored."""
+
+    model: str = Field(default=DEFAULT_MODEL, max_length=1000)
+    stream: bool | None = False
+    tools: list[Json] | None = None
+    tool_choice: str | Json | None = None
+
+
+class Message(BaseModel):
+    role: str = "user"
+    type: str = "message"
+    content: str | list[Json] | None = None
+
+    @property
+    def is_tool_result(self) -> bool:
+        blocks = self.content if isinstance(self.content, list) else []
+        kinds = [self.role, self.type, *(block.get("type") for block in blocks)]
+        return any(kind in kinds for kind in ("tool", "function_call_output", "tool_result"))
+
+
+class Writer(ABC):
+    """One reply. For a stream, each method gives the events to send."""
+
+    def __init__(self, ask: Ask, usage: Usage) -> None:
+        self.ask, self.usage = ask, usage
+        self.id, self.created = uuid.uuid4().hex[:24], int(time.time())
+        self.choices = [Choice() for _ in range(ask.n)]
+
+    @staticmethod
+    @abstractmethod
+    def read(document: Json) -> Ask: ...
+
+    @abstractmethod
+    def events(self, step: Step, begins_part: bool) -> str:
+        """For a step that has just been added to its choice."""
+
+    @abstractmethod
+    def whole(self) -> Json: ...
+
+    def closing(self) -> str:
+        return ""
+
+    @staticmethod
+    def error_body(error: ApiError) -> Json:
+        usual = ("server_error" if error.status >= 500 else "invalid_request_error", None)
+        kind, code = _OPENAI_ERRORS.get(error.status, usual)
+        return {"error": {"message": str(error), "type": kind, "param": None, "code": code}}
+
+    def error_event(self, error: ApiError) -> str:
+        return event(self.error_body(error))
+
+
+def event(data: Json, name: str = "") -> str:
+    # ASCII only: some clients split lines at U+2028.
+    return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data, separators=(',', ':'))}\n\n"
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    """Images and other parts that are not text are left out."""
+    if isinstance(content, list):
+        content = "\n".join(block["text"] for block in content if isinstance(block.get("text"), str))
+    return checked_unicode(content or "")
+
+
+def conversation(messages: Sequence[Message], system: str | list[Json] | None = None) -> list[dict[str, str]]:
+    turns = [Message(role="system", content=system)] * bool(system) + [
+        each for each in messages if each.type == "message"
+    ]
+    return [{"role": turn.role.replace("developer", "system"), "content": text_of(turn.content)} for turn in turns]
+
+
+def stop_strings(stop: str | list[str] | None) -> tuple[str, ...]:
+    return tuple(filter(None, [stop] if isinstance(stop, str) else stop or ()))
+
+
+def tool_to_call(body: Body, messages: Sequence[Message]) -> Tool | None:
+    """The one asked for. Left to choose, a mock calls the first tool, and answers once it has the result."""
+    choice = body.tool_choice if isinstance(body.tool_choice, dict) else {"type": body.tool_choice or "auto"}
+    answered = bool(messages) and messages[-1].is_tool_result
+    if choice.get("type") == "none" or (choice.get("type") == "auto" and answered):
+        return None
+    wanted = _function(choice).get("name")
+    for function in map(_function, body.tools or ()):
+        if isinstance(name := function.get("name"), str) and wanted in (None, name):
+            schema = function.get("parameters") or function.get("input_schema")
+            return Tool(name, schema if isinstance(schema, dict) else {})
+    if wanted:
+        raise ApiError(400, f"tool_choice names {wanted!r:.80}, which is not among the tools.")
+    return None
+
+
+def _function(tool: Json) -> Json:
+    return tool["function"] if isinstance(tool.get("function"), dict) else tool

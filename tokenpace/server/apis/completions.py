@@ -1,0 +1,151 @@
+"""OpenAI's `/v1/chat/completions` and `/v1/completions`."""
+
+import json
+from functools import cached_property
+from json.encoder import encode_basestring_ascii
+
+from pydantic import Field
+
+from emulator.validation import checked_unicode, validate
+from tokenpace.server.apis.base import (
+    Body,
+    Json,
+    Message,
+    Stops,
+    StopString,
+    TokenLimit,
+    Writer,
+    conversation,
+    event,
+    stop_strings,
+    tool_to_call,
+)
+from tokenpace.server.exchange import ApiError, Ask, Choice, Part, Step
+
+_CHUNK_END = '"logprobs":null,"finish_reason":null}]}\n\n'
+
+
+class _Common(Body):
+    max_tokens: TokenLimit = None
+    max_completion_tokens: TokenLimit = None
+    stop: StopString | Stops | None = None
+    n: int | None = Field(default=1, ge=1, le=128)
+    stream_options: Json | None = None
+
+    def ask(self, api: str, document: Json) -> Ask:
+        limit = self.max_completion_tokens or self.max_tokens
+        stop = stop_strings(self.stop)
+        return Ask(api, document, self.model, bool(self.stream), max_tokens=limit, stop=stop, n=self.n or 1)
+
+
+class _ChatBody(_Common):
+    messages: list[Message] = Field(min_length=1)
+
+
+class _CompletionBody(_Common):
+    prompt: str | list[int] | list[str] | list[list[int]]
+
+
+class CompletionWriter(Writer):
+    _id_prefix = "cmpl"
+    _object = _chunk_object = "text_completion"
+
+    @staticmethod
+    def read(document: Json) -> Ask:
+        body = validate(_CompletionBody, document)
+        ask = body.ask("completions", document)
+        prompts = (
+            body.prompt
+            if body.prompt and isinstance(body.prompt[0], str | list) and isinstance(body.prompt, list)
+            else [body.prompt]
+        )
+        if len(prompts) > 1:
+            raise ApiError(400, f"prompt holds {len(prompts)} prompts. Send one in each request.")
+        ask.prompt = checked_unicode(prompts[0]) if isinstance(prompts[0], str) else prompts[0]  # type: ignore[assignment]
+        return ask
+
+    def events(self, step: Step, begins_part: bool) -> str:
+        if step.channel != "answer":
+            return ""
+        return self._chunk(step, {"text": step.text})
+
+    def closing(self) -> str:
+        # Unasked, a chunk with no choices would break clients that read `choices[0]`.
+        wanted = (self.ask.body.get("stream_options") or {}).get("include_usage")
+        usage = event(self._head(self._chunk_object) | {"choices": [], "usage": self._usage()}) if wanted else ""
+        return usage + "data: [DONE]\n\n"
+
+    def whole(self) -> Json:
+        choices = [
+            {"index": index, **self._content(choice), "logprobs": None, "finish_reason": choice.finish_reason}
+            | self._token_ids(choice.token_ids)
+            for index, choice in enumerate(self.choices)
+        ]
+        return self._head(self._object) | {"choices": choices, "usage": self._usage()}
+
+    def _content(self, choice: Choice) -> Json:
+        return {"text": choice.text("answer")}
+
+    def _head(self, kind: str) -> Json:
+        return {"id": f"{self._id_prefix}-{self.id}", "object": kind, "created": self.created, "model": self.ask.model}
+
+    def _chunk(self, step: Step, content: Json) -> str:
+        choice = {"index": step.choice, **content, "logprobs": None, "finish_reason": step.finish_reason}
+        return event(self._head(self._chunk_object) | {"choices": [choice | self._token_ids(step.token_ids)]})
+
+    def _token_ids(self, token_ids: list[int] | None) -> Json:
+        return {"token_ids": token_ids or []} if self.ask.body.get("return_token_ids") else {}
+
+    def _usage(self) -> Json:
+        usage = self.usage
+        return {
+            "prompt_tokens": usage.prompt_tokens,
+            "completion_tokens": usage.output_tokens,
+            "total_tokens": usage.prompt_tokens + usage.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+            "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        }
+
+
+class ChatWriter(CompletionWriter):
+    _id_prefix = "chatcmpl"
+    _object, _chunk_object = "chat.completion", "chat.completion.chunk"
+
+    @staticmethod
+    def read(document: Json) -> Ask:
+        body = validate(_ChatBody, document)
+        ask = body.ask("chat", document)
+        ask.messages, ask.tool = conversation(body.messages), tool_to_call(body, body.messages)
+        return ask
+
+    def events(self, step: Step, begins_part: bool) -> str:
+        if step.channel == "answer" and not (begins_part or step.finish_reason or step.token_ids):
+            # Nearly every event, so only its text is encoded.
+            text = encode_basestring_ascii(step.text)
+            return f'{self._opening}{step.choice},"delta":{{"content":{text}}},{_CHUNK_END}'
+        parts = self.choices[step.choice].parts
+        delta: Json = {"role": "assistant"} if len(parts) == begins_part else {}
+        if step.channel == "tool":
+            call = _call(parts[-1], step.text) if begins_part else {"function": {"arguments": step.text}}
+            delta["tool_calls"] = [{"index": sum(part.channel == "tool" for part in parts) - 1, **call}]
+        elif not step.finish_reason:
+            delta["reasoning_content" if step.channel == "reasoning" else "content"] = step.text
+        return self._chunk(step, {"delta": delta})
+
+    @cached_property
+    def _opening(self) -> str:
+        return f'data: {json.dumps(self._head(self._chunk_object), separators=(",", ":"))[:-1]},"choices":[{{"index":'
+
+    def _content(self, choice: Choice) -> Json:
+        calls = [_call(part, part.text) for part in choice.parts if part.channel == "tool"]
+        message: Json = {
+            "role": "assistant",
+            "content": choice.text("answer") or (None if calls else ""),
+            "refusal": None,
+        }
+        extras = {"reasoning_content": choice.text("reasoning"), "tool_calls": calls}
+        return {"message": message | {name: value for name, value in extras.items() if value}}
+
+
+def _call(part: Part, arguments: str) -> Json:
+    return {"id": f"call_{part.id}", "type": "function", "function": {"name": part.tool_name, "arguments": arguments}}

@@ -1,0 +1,128 @@
+"""Anthropic's `/v1/messages`."""
+
+import json
+from contextlib import suppress
+
+from pydantic import Field
+
+from emulator.validation import validate
+from tokenpace.server.apis.base import (
+    Body,
+    Json,
+    Message,
+    Stops,
+    Writer,
+    conversation,
+    event,
+    stop_strings,
+    tool_to_call,
+)
+from tokenpace.server.exchange import ApiError, Ask, Part, Step
+
+_STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use"}
+_DELTAS = {
+    "answer": ("text_delta", "text"),
+    "reasoning": ("thinking_delta", "thinking"),
+    "tool": ("input_json_delta", "partial_json"),
+}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    529: "overloaded_error",
+}
+_SIGNATURE = "tokenpace"
+
+
+class _MessagesBody(Body):
+    messages: list[Message] = Field(min_length=1)
+    max_tokens: int = Field(ge=1)
+    system: str | list[Json] | None = None
+    stop_sequences: Stops | None = None
+
+
+class MessagesWriter(Writer):
+    @staticmethod
+    def read(document: Json) -> Ask:
+        body = validate(_MessagesBody, document)
+        return Ask(
+            "anthropic",
+            document,
+            body.model,
+            bool(body.stream),
+            conversation(body.messages, body.system),
+            max_tokens=body.max_tokens,
+            stop=stop_strings(body.stop_sequences),
+            tool=tool_to_call(body, body.messages),
+        )
+
+    def events(self, step: Step, begins_part: bool) -> str:
+        parts, events = self.choices[0].parts, []
+        last = len(parts) - 1
+        if len(parts) == begins_part:
+            start: Json = self.whole() | {"content": [], "stop_reason": None, "stop_sequence": None}
+            events.append(_event("message_start", message=start))
+        if (begins_part or step.finish_reason) and (ended := last - begins_part) >= 0:
+            if parts[ended].channel == "reasoning":
+                signature = {"type": "signature_delta", "signature": _SIGNATURE}
+                events.append(_event("content_block_delta", index=ended, delta=signature))
+            events.append(_event("content_block_stop", index=ended))
+        if begins_part:
+            events.append(_event("content_block_start", index=last, content_block=_block(parts[-1], "")))
+        if not step.finish_reason:
+            kind, key = _DELTAS[step.channel]
+            events.append(_event("content_block_delta", index=last, delta={"type": kind, key: step.text}))
+        return "".join(events)
+
+    def closing(self) -> str:
+        return _event("message_delta", delta=self._ending(), usage=self._usage()) + _event("message_stop")
+
+    def whole(self) -> Json:
+        return {
+            "id": f"msg_{self.id}",
+            "type": "message",
+            "role": "assistant",
+            "model": self.ask.model,
+            "content": [_block(part, part.text) for part in self.choices[0].parts],
+            **self._ending(),
+            "usage": self._usage(),
+        }
+
+    @staticmethod
+    def error_body(error: ApiError) -> Json:
+        kind = _ERROR_TYPES.get(error.status, "api_error" if error.status >= 500 else "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": str(error)}}
+
+    def error_event(self, error: ApiError) -> str:
+        return event(self.error_body(error), "error")
+
+    def _ending(self) -> Json:
+        [choice] = self.choices
+        reason = "stop_sequence" if choice.stop_string else _STOP_REASONS.get(choice.finish_reason or "", "end_turn")
+        return {"stop_reason": reason, "stop_sequence": choice.stop_string}
+
+    def _usage(self) -> Json:
+        usage = self.usage
+        return {
+            "input_tokens": usage.prompt_tokens - usage.cached_tokens,
+            "cache_read_input_tokens": usage.cached_tokens,
+            "output_tokens": usage.output_tokens,
+        }
+
+
+def _event(kind: str, **fields: object) -> str:
+    return event({"type": kind, **fields}, kind)
+
+
+def _block(part: Part, text: str) -> Json:
+    if part.channel == "answer":
+        return {"type": "text", "text": text}
+    if part.channel == "reasoning":
+        return {"type": "thinking", "thinking": text, "signature": _SIGNATURE if text else ""}
+    arguments = {}
+    with suppress(ValueError):  # They may be cut off by the token limit.
+        arguments = json.loads(text)
+    return {"type": "tool_use", "id": f"toolu_{part.id}", "name": part.tool_name, "input": arguments}

@@ -1,0 +1,119 @@
+"""OpenAI's `/v1/responses`. Nothing is stored, so `previous_response_id` is ignored."""
+
+from emulator.validation import validate
+from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, conversation, event, tool_to_call
+from tokenpace.server.exchange import ApiError, Ask, Part, Step
+
+_ID_PREFIXES = {"answer": "msg", "reasoning": "rs", "tool": "fc"}
+_TEXT_EVENTS = {"answer": "output_text", "reasoning": "reasoning_summary_text", "tool": "function_call_arguments"}
+_PART_EVENTS = {"answer": "content_part", "reasoning": "reasoning_summary_part"}
+_INDEXES: dict[str, Json] = {"answer": {"content_index": 0}, "reasoning": {"summary_index": 0}, "tool": {}}
+
+
+class _ResponsesBody(Body):
+    input: str | list[Message]
+    instructions: str | None = None
+    max_output_tokens: TokenLimit = None
+
+
+class ResponsesWriter(Writer):
+    _sent = 0
+
+    @staticmethod
+    def read(document: Json) -> Ask:
+        body = validate(_ResponsesBody, document)
+        items = [Message(content=body.input)] if isinstance(body.input, str) else body.input
+        return Ask(
+            "responses",
+            document,
+            body.model,
+            bool(body.stream),
+            conversation(items, body.instructions),
+            max_tokens=body.max_output_tokens,
+            tool=tool_to_call(body, items),
+        )
+
+    def events(self, step: Step, begins_part: bool) -> str:
+        parts, events = self.choices[0].parts, []
+        last = len(parts) - 1
+        if not self._sent:
+            begun: Json = self.whole() | {"status": "in_progress", "output": [], "usage": None}
+            events += [self._event(f"response.{kind}", response=begun) for kind in ("created", "in_progress")]
+        if (begins_part or step.finish_reason) and (ended := last - begins_part) >= 0:
+            events += self._end_item(ended, parts[ended])
+        if begins_part:
+            events.append(self._event("response.output_item.added", output_index=last, item=_item(parts[-1], False)))
+            if kind := _PART_EVENTS.get(step.channel):
+                events.append(self._about(last, f"{kind}.added", part=_content(parts[-1], "")))
+        if not step.finish_reason:
+            events.append(self._about(last, f"{_TEXT_EVENTS[step.channel]}.delta", delta=step.text))
+        return "".join(events)
+
+    def closing(self) -> str:
+        response = self.whole()
+        return self._event(f"response.{response['status']}", response=response)
+
+    def whole(self) -> Json:
+        usage, cut_off = self.usage, self.choices[0].finish_reason == "length"
+        return {
+            "id": f"resp_{self.id}",
+            "object": "response",
+            "created_at": self.created,
+            "model": self.ask.model,
+            "status": "incomplete" if cut_off else "completed",
+            "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
+            "error": None,
+            "output": [_item(part, True) for part in self.choices[0].parts],
+            "parallel_tool_calls": True,
+            "tool_choice": self.ask.body.get("tool_choice") or "auto",
+            "tools": self.ask.body.get("tools") or [],
+            "usage": {
+                "input_tokens": usage.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+                "output_tokens": usage.output_tokens,
+                "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+                "total_tokens": usage.prompt_tokens + usage.output_tokens,
+            },
+        }
+
+    def error_event(self, error: ApiError) -> str:
+        failure = {"code": "server_error", "message": str(error)}
+        return self._event("response.failed", response=self.whole() | {"status": "failed", "error": failure})
+
+    def _end_item(self, index: int, part: Part) -> list[str]:
+        whole = {"arguments": part.text, "name": part.tool_name} if part.channel == "tool" else {"text": part.text}
+        events = [self._about(index, f"{_TEXT_EVENTS[part.channel]}.done", **whole)]
+        if kind := _PART_EVENTS.get(part.channel):
+            events.append(self._about(index, f"{kind}.done", part=_content(part, part.text)))
+        return [*events, self._event("response.output_item.done", output_index=index, item=_item(part, True))]
+
+    def _about(self, index: int, kind: str, **fields: object) -> str:
+        part = self.choices[0].parts[index]
+        place = {"item_id": _id(part), "output_index": index, **_INDEXES[part.channel]}
+        logprobs: Json = {"logprobs": []} if kind.startswith("output_text") else {}
+        return self._event(f"response.{kind}", **place, **fields, **logprobs)
+
+    def _event(self, kind: str, **fields: object) -> str:
+        self._sent += 1
+        return event({"type": kind, "sequence_number": self._sent - 1, **fields}, kind)
+
+
+def _id(part: Part) -> str:
+    return f"{_ID_PREFIXES[part.channel]}_{part.id}"
+
+
+def _content(part: Part, text: str) -> Json:
+    if part.channel == "reasoning":
+        return {"type": "summary_text", "text": text}
+    return {"type": "output_text", "text": text, "annotations": []}
+
+
+def _item(part: Part, done: bool) -> Json:
+    item = {"id": _id(part), "status": "completed" if done else "in_progress"}
+    if part.channel == "tool":
+        call = {"call_id": f"call_{part.id}", "name": part.tool_name, "arguments": part.text if done else ""}
+        return {"type": "function_call", **item, **call}
+    content = [_content(part, part.text)] if done else []
+    if part.channel == "reasoning":
+        return {"type": "reasoning", **item, "summary": content}
+    return {"type": "message", **item, "role": "assistant", "content": content}

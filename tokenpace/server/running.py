@@ -1,0 +1,72 @@
+"""Runs the server in this process, tuned to keep time."""
+
+import gc
+import os
+import socket
+import sys
+import threading
+from contextlib import suppress
+
+import uvicorn
+
+from emulator.errors import InputError
+from tokenpace.server.app import Server
+
+_BACKLOG = 4096
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (")[0]
+        raise InputError(f"Cannot listen on {host}:{port}: {reason}. Choose another --port or --host.") from None
+
+
+def base_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+
+
+def run(server: Server, listener: socket.socket) -> None:
+    _allow_many_sockets()
+    config = uvicorn.Config(
+        server,
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=120,
+        timeout_graceful_shutdown=1,
+    )
+    config.load()
+    # A full collection stops every stream for tens of milliseconds. This leaves it little to scan, and seldom.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    sys.setswitchinterval(0.001)
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def exit_when_stdin_closes() -> None:
+    """So that a mock does not outlive a caller that was killed."""
+
+    def watch() -> None:
+        while os.read(0, 1024):
+            pass
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _allow_many_sockets() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 65_536)), hard))

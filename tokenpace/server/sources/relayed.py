@@ -1,0 +1,104 @@
+"""Another server's real reply, held back to the profile's schedule. It can be slowed, but never sped up."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from emulator.errors import TokenpaceError
+from emulator.profiles.schedule import token_times
+from emulator.runs import Run
+from emulator.tokenizing import APPROXIMATE, load_splitter
+from emulator.trace import MAX_RUNS, load_trace, save_trace
+from routing.endpoints.decoding import Delta
+from routing.endpoints.endpoint import Endpoint
+from routing.endpoints.exchange import Exchange, open_client
+from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, Step, ending
+from tokenpace.server.ledger import Call
+from tokenpace.server.settings import ServerSettings
+from tokenpace.server.sources.timing import LoadDelay, count_prompt, profile_for, profile_names, seed_for
+
+ANY_MODEL = "*"
+"""As the upstream's model: pass on the name in each request."""
+
+_PLANNED_TOKENS = 4096
+_LONGEST_TOKEN = 12
+_log = logging.getLogger("tokenpace.server")
+
+
+class Relayed:
+    def __init__(self, settings: ServerSettings, upstream: Endpoint) -> None:
+        self._settings, self._upstream = settings, upstream
+        self.model_names = profile_names()
+        self._splitter = load_splitter(settings.tokenizer)
+        self._client = open_client(upstream)
+        self._recorded: list[Run] = load_trace(settings.record) if settings.record and settings.record.exists() else []
+        self._saving = asyncio.Lock()
+
+    async def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
+        if ask.n > 1:
+            raise ApiError(400, "n must be 1 when replies come from an upstream.")
+        profile = profile_for(ask, self._settings).changed(thinking_tokens=0, tool_calls=0)
+        call.usage.prompt_tokens = prompt_tokens = await count_prompt(ask, self._splitter)
+        times = token_times(profile, _PLANNED_TOKENS, seed_for(ask, call, self._settings), prompt_tokens=prompt_tokens)
+        upstream = self._upstream.changed(model=ask.model) if self._upstream.model == ANY_MODEL else self._upstream
+        exchange = Exchange(self._client, upstream, _body(upstream, ask))
+        # Read apart from sending, so that the recording has the upstream's times and not ours.
+        arrived: asyncio.Queue[Delta | None] = asyncio.Queue()
+        reading = asyncio.create_task(self._read(exchange, arrived))
+        try:
+            delta = await arrived.get()
+            if not delta and exchange.error:
+                status = exchange.http_status or 0
+                raise ApiError(status if status >= 400 else 502, f"The upstream failed: {exchange.error}")
+            yield ACCEPTED
+            delay, sent = LoadDelay(profile, call), 0
+            call.slow_reader = True  # A late event may be the upstream's doing.
+            while delta:
+                # Most chunks are one token. A longer one is cut up, so that the pace is in tokens.
+                pieces = APPROXIMATE.split(delta.text) if len(delta.text) > _LONGEST_TOKEN else []
+                for index, text in enumerate([piece.text for piece in pieces] or [delta.text]):
+                    laps, place = divmod(max(sent - 1, 0), _PLANNED_TOKENS - 1)
+                    await delay.until(times[place + bool(sent)] + laps * (times[-1] - times[0]), 1)
+                    yield Step(0, delta.channel, text, 1, None if index else delta.tool_name)
+                    sent += 1
+                delta = await arrived.get()
+            await asyncio.shield(reading)
+            if exchange.error:
+                raise ApiError(502, f"The upstream failed: {exchange.error}")
+            call.usage.prompt_tokens = exchange.decoder.prompt_tokens or prompt_tokens
+            call.usage.output_tokens = exchange.decoder.output_tokens or sent
+            yield ending(0, exchange.decoder.finish_reason or "stop")
+        finally:
+            reading.cancel()
+
+    async def _read(self, exchange: Exchange, arrived: "asyncio.Queue[Delta | None]") -> None:
+        try:
+            async with aclosing(exchange.deltas()) as deltas:
+                async for delta in deltas:
+                    arrived.put_nowait(delta)
+        finally:
+            arrived.put_nowait(None)
+            if self._settings.record and len(self._recorded) < MAX_RUNS:
+                self._recorded.append(exchange.run())
+                await asyncio.shield(self._save())
+
+    async def _save(self) -> None:
+        async with self._saving:
+            try:
+                await asyncio.to_thread(save_trace, list(self._recorded), self._settings.record or "")
+            except TokenpaceError as error:
+                _log.warning("%s", error)
+
+
+def _body(upstream: Endpoint, ask: Ask) -> dict[str, Any]:
+    """Between servers of one API the request passes whole, tools and all. Otherwise its text does."""
+    if ask.api == upstream.protocol:
+        usage = {} if ask.api == "anthropic" else {"stream_options": {"include_usage": True}}
+        return ask.body | {"model": upstream.model, "stream": True} | usage
+    sampling = {"temperature": ask.body.get("temperature"), "top_p": ask.body.get("top_p")}
+    sampling["stop_sequences" if upstream.protocol == "anthropic" else "stop"] = list(ask.stop) or None
+    given = {name: value for name, value in sampling.items() if value is not None}
+    extra = {"options": given} if upstream.protocol == "ollama" else given
+    return upstream.changed(extra_body=extra).body(ask.conversation, ask.max_tokens)

@@ -1,0 +1,42 @@
+"""A trace's runs in turn, event for event. A run that failed or was cut off does so again."""
+
+from collections.abc import AsyncGenerator, Sequence
+from itertools import cycle
+
+from emulator.errors import InputError
+from emulator.playable import playable_events
+from emulator.runs import Run
+from tokenpace.server.apis.base import DEFAULT_MODEL
+from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, DroppedError, Step, ending
+from tokenpace.server.ledger import Call
+
+
+class Replayed:
+    def __init__(self, runs: Sequence[Run]) -> None:
+        if not runs:
+            raise InputError("The trace has no runs, so there is nothing to replay.")
+        self.model_names = [DEFAULT_MODEL]
+        self._runs = cycle(runs)
+
+    async def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
+        run = next(self._runs)
+        events = [event for event in playable_events(run) if event.text or event.tokens]
+        failure = ApiError(500, f"The recorded run failed: {run.error}")
+        if run.status == "failed" and not events:
+            raise failure
+        call.usage.prompt_tokens = run.prompt_tokens or 0
+        yield ACCEPTED
+        room, channel, finish_reason = ask.max_tokens or run.metrics.output_tokens, "", run.finish_reason or "stop"
+        for event in events:
+            if (room := room - event.tokens) < 0:
+                finish_reason = "length"
+                break
+            await call.until(event.t_ms)
+            tool_name = (ask.tool.name if ask.tool else "tool") if event.channel == "tool" != channel else None
+            channel = event.channel
+            for choice in range(ask.n):
+                yield Step(choice, event.channel, event.text, event.tokens, tool_name)
+        if room >= 0 and run.status in ("failed", "incomplete"):
+            raise failure if run.status == "failed" else DroppedError
+        for choice in range(ask.n):
+            yield ending(choice, finish_reason)
