@@ -10,6 +10,6 @@ if __name__ == "__main__":
     ensure_installed(".[app]")
     arguments = [str(ROOT / "app.py"), *(["--open"] if sys.stdout.isatty() else []), *sys.argv[1:]]
     if os.name != "nt":
-        os.execv(PYTHON, [PYTHON, *arguments])  # So that a signal reaches the server itself.
+        os.execv(PYTHON, [str(PYTHON), *arguments])  # So that a signal reaches the server itself.
     with suppress(KeyboardInterrupt):
         run(*arguments)

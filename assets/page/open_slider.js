@@ -1,12 +1,8 @@
 // A slider whose number box also takes values beyond the track's end. Runs as a Gradio `js_on_load`.
 const [box, track] = element.querySelectorAll("input");
-element.querySelector("span").textContent = props.caption;
-box.setAttribute("aria-label", props.caption);
-track.setAttribute("aria-label", `${props.caption} slider`);
-Object.assign(track, { min: props.least, max: props.most, step: props.step });
 const show = () => {
   if (box.valueAsNumber !== props.value) box.value = props.value ?? "";
-  track.value = props.value ?? props.least;
+  track.value = props.value ?? track.min;
 };
 for (const input of [box, track]) {
   input.addEventListener("input", () => {

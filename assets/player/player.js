@@ -3,7 +3,7 @@ const CALM_FRAMES = 6;
 const BEFORE_START = -1;
 
 /**
- * Plays a scene: lanes of timed events on one clock. `tokenpace/scenes.py` describes the data.
+ * Plays a scene: lanes of timed events on one clock. `tokenpace/studio/scenes.py` describes the data.
  * A scene with a new id replaces the last one; with the same id, it is the same scene grown.
  */
 class Player {
@@ -14,7 +14,9 @@ class Player {
   #metersAt = -Infinity;
   #afterPaint = new MessageChannel();
 
-  constructor(host) {
+  /** `send` tells the page of a click on the timeline. */
+  constructor(host, send) {
+    this.send = send;
     this.root = el("div", { class: "tp-player" });
     this.controls = new Controls(this);
     this.message = el("div", { class: "tp-message" });
@@ -22,7 +24,10 @@ class Player {
     this.stage = el("div", { class: "tp-stage" });
     this.curves = new Chart("Tokens over time");
     this.gaps = new Chart("Gaps between tokens");
-    this.charts = el("div", { class: "tp-charts" }, this.curves.element, this.gaps.element);
+    this.timeline = new Chart("Requests over time: waiting, then streaming");
+    this.tradeoff = new Chart("Each user's tok/s against tok/s in all");
+    const charts = [this.curves, this.gaps, this.timeline, this.tradeoff];
+    this.charts = el("div", { class: "tp-charts" }, ...charts.map((chart) => Object.assign(chart.element, { hidden: true })));
     this.report = el("div", { class: "tp-report" });
     const { controls } = this;
     this.root.append(this.message, controls.element, this.stage, controls.help, this.charts, this.report, this.announcer);
@@ -32,7 +37,7 @@ class Player {
     // A message posted from a frame callback is handled once that frame has been rendered.
     this.#afterPaint.port1.onmessage = ({ data: [take, drawnMs] }) => take === this.take && this.#notePainted(drawnMs);
     document.addEventListener("visibilitychange", () => (this.wasHidden ||= this.clock.running));
-    const recolour = () => [this.curves, this.gaps].forEach((chart) => chart.redraw());
+    const recolour = () => charts.forEach((chart) => chart.redraw());
     new MutationObserver(recolour).observe(document.body, { attributeFilter: ["class"] });
   }
 
@@ -123,12 +128,16 @@ class Player {
   }
 
   #build() {
-    const { look, lanes, charts = [] } = this.scene;
+    const { look, lanes, charts = [], timeline, tradeoff } = this.scene;
     Object.assign(this.root.dataset, { frame: look.frame, waiting: look.waiting, cursor: look.cursor, blind: !!this.scene.blind });
     this.lanes = lanes.map((data, index) => new Lane(data, look, index));
     this.stage.dataset.lanes = lanes.length;
     this.stage.replaceChildren(...this.lanes.map((lane) => lane.element));
     this.curves.element.hidden = !charts.includes("curves");
+    this.timeline.element.hidden = !timeline;
+    this.tradeoff.element.hidden = !tradeoff;
+    if (timeline) drawTimeline(this.timeline, timeline, (index) => this.send?.({ index }));
+    if (tradeoff) drawTradeoff(this.tradeoff, tradeoff);
     this.controls.element.hidden = !lanes.length;
     this.#reset();
     // On a narrow screen the player is far below the button that started it.

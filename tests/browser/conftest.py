@@ -1,15 +1,12 @@
-import os
-import subprocess
 import sys
-import time
-import urllib.request
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.conftest import ROOT, free_port
+from benchmarks.processes import free_port, serving
+from tests.conftest import ROOT
 
 expect.set_options(timeout=20_000)
 LOADING_MS = 300_000
@@ -19,22 +16,8 @@ LOADING_MS = 300_000
 def running_playground(*flags, **environment):
     port = free_port()
     command = [sys.executable, ROOT / "app.py", "--port", str(port), "--large", "light", *flags]
-    process = subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL)
-    try:
-        while not _answers(url := f"http://127.0.0.1:{port}"):
-            assert process.poll() is None, "the playground did not start"
-            time.sleep(0.2)
-        yield url
-    finally:
-        process.kill()
-        process.wait()
-
-
-def _answers(url):
-    try:
-        return urllib.request.urlopen(f"{url}/gradio_api/startup-events", timeout=30).status == 200
-    except OSError:
-        return False
+    with serving(command, f"http://127.0.0.1:{port}/", **environment):
+        yield f"http://127.0.0.1:{port}"
 
 
 @pytest.fixture(scope="session")
@@ -76,7 +59,11 @@ def unfold(page, name):
 
 
 def open_tab(page, name):
-    page.get_by_role("tab", name=name, exact=True).click()
+    if not page.get_by_role("tab", name=name, exact=True).is_visible():
+        page.locator(".overflow-menu > button").first.click()
+        page.locator(".overflow-dropdown").get_by_text(name, exact=True).click()
+    else:
+        page.get_by_role("tab", name=name, exact=True).click()
 
 
 def fill(page, label, value):

@@ -21,7 +21,7 @@ from tests.browser.conftest import (
 from tests.conftest import HOSTILE, ROOT
 
 PAINTED = "Expected against what the browser painted"
-TABS = ("Emulate", "Generate", "Compare")
+TABS = ("Emulate", "Generate", "Compare", "Measure", "Serve")
 
 
 def test_a_link_plays_exactly_its_text_and_reports_what_was_painted(visit):
@@ -106,7 +106,7 @@ def test_a_trace_plays_in_a_lane_and_a_malformed_one_gets_a_message(visit, tmp_p
     unfold(page, "Seed and files")
     (tmp_path / "bad.json").write_text("{")
     upload(page, "Load a trace or a profile into lane A", tmp_path / "bad.json")
-    expect(page.get_by_text("bad.json is not")).to_be_visible()
+    expect(page.get_by_text("bad.json is not JSON")).to_be_visible()
     upload(page, "Load a trace or a profile into lane A", ROOT / "tests/formats/trace-v1.json")
     expect(page.get_by_text("Replays a recorded run")).to_be_visible()
     press(page, "Play")

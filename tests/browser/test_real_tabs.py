@@ -44,6 +44,7 @@ def test_compare_races_a_routed_run_against_its_twin_and_closes_the_loop(visit, 
     assert output(page, "real").text_content() == output(page, "twin").text_content() == run.text
     assert output(page, "real").locator('[data-source="large"]').count() == run.escalated_tokens() > 0
     assert cells(page, "Emulated against measured", "E2E")[2].endswith("%")
+    expect(page.get_by_role("columnheader", name="Noise floor")).to_be_visible()
     expect(page.get_by_role("img", name="Gaps between tokens").filter(visible=True)).to_be_visible()
 
     output(page, "real").locator('[data-source="large"]').filter(has_text=re.compile(r"\w")).first.hover()

@@ -20,7 +20,10 @@ def trace(tmp_path):
 @pytest.mark.parametrize("suffix", [".gif", ".mp4"])
 def test_a_video_shows_each_event_within_a_frame_of_its_time(cli, trace, tmp_path, suffix):
     source, out = trace({330: "█" * 8, 720: "█" * 8}), tmp_path / f"clip{suffix}"
-    assert cli("export", source, "--out", out, "--width", 320, "--height", 240, "--fps", 20, "--waiting", "none").status == 0
+    assert (
+        cli("export", source, "--out", out, "--width", 320, "--height", 240, "--fps", 20, "--waiting", "none").status
+        == 0
+    )
     with av.open(out) as video:
         ink = {frame.time: (np.asarray(frame.to_image())[70:150] < 60).sum() for frame in video.decode()}
     first, second = (min(t for t, dark in ink.items() if dark > share * max(ink.values())) for share in (0.25, 0.8))

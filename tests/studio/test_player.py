@@ -37,7 +37,9 @@ def text_at(page, t_ms):
 
 
 def emulated(text, tokens_per_s=1000, **look):
-    return race(Setup(text=text, look=Look(**look), lanes=[LaneSetup(profile=Profile(tokens_per_s=tokens_per_s))]).runs())
+    return race(
+        Setup(text=text, look=Look(**look), lanes=[LaneSetup(profile=Profile(tokens_per_s=tokens_per_s))]).runs()
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,9 @@ def test_the_presenter_view_hides_the_controls_and_is_driven_by_keys(show):
 
 
 def test_markdown_keeps_its_shape_while_it_streams_and_stays_text(show):
-    page = show(emulated(f"{sample_text('markdown')}\n\n{HOSTILE}\n\n```python\ndef f():\n    return 1\n```", markdown=True))
+    page = show(
+        emulated(f"{sample_text('markdown')}\n\n{HOSTILE}\n\n```python\ndef f():\n    return 1\n```", markdown=True)
+    )
     states = page.evaluate(
         f"Array.from({{length: player.durationMs - 998}}, (_, t) => (player.draw(1000 + t), {SHOWN}))"
     )

@@ -28,10 +28,12 @@ _LOCALE = r"^([A-Za-z]{2,3}(-[A-Za-z]{4})?(-([A-Za-z]{2}|[0-9]{3}))?)?$"
 
 
 class DisplayPolicy(Settings):
-    kind: PolicyKind = Field("raw", title="Display policy")
-    characters_per_s: float = Field(60, ge=1, le=100_000, title="Characters per second")
-    words_per_minute: float = Field(SILENT_READING_WORDS_PER_MINUTE, ge=10, le=100_000, title="Words per minute")
-    max_delay_ms: float = Field(500, ge=0, le=60_000, title="Most added delay (ms)")
+    kind: PolicyKind = Field(default="raw", title="Display policy")
+    characters_per_s: float = Field(default=60, ge=1, le=100_000, title="Characters per second")
+    words_per_minute: float = Field(
+        default=SILENT_READING_WORDS_PER_MINUTE, ge=10, le=100_000, title="Words per minute"
+    )
+    max_delay_ms: float = Field(default=500, ge=0, le=60_000, title="Most added delay (ms)")
 
     def describe(self) -> str:
         parameter = {
@@ -64,12 +66,14 @@ class DisplayPolicy(Settings):
 
 
 class Look(Settings):
-    frame: Frame = Field("plain", title="Frame")
-    waiting: Waiting = Field("dots", title="Waiting state")
+    frame: Frame = Field(default="plain", title="Frame")
+    waiting: Waiting = Field(default="dots", title="Waiting state")
     cursor: bool = True
     fade: bool = False
     markdown: bool = False
-    prompt: Text = Field("", max_length=10_000, title="Question")
+    prompt: Text = Field(default="", max_length=10_000, title="Question")
     """Shown above the reply in frames that have a place for it."""
-    locale: str = Field("", pattern=_LOCALE, title="Language")
-    reader_words_per_minute: float = Field(SILENT_READING_WORDS_PER_MINUTE, ge=10, le=5000, title="Reader's speed")
+    locale: str = Field(default="", pattern=_LOCALE, title="Language")
+    reader_words_per_minute: float = Field(
+        default=SILENT_READING_WORDS_PER_MINUTE, ge=10, le=5000, title="Reader's speed"
+    )

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from emulator.compare import compare
+from emulator.compare import Comparison, comparable, compare, cross_validate, noise_floor_pct
+from emulator.emulation import emulate, sample_text
 from emulator.errors import InputError
+from emulator.load import percentiles
+from emulator.playable import playable_events
+from emulator.profiles.fit import fit
 from emulator.profiles.profile import Profile
 from emulator.profiles.twin import band, twin
 from emulator.runs import Run
-from tokenpace.studio.scenes import Lane, lane, playable_events
-from tokenpace.summaries import comparison_table, describe_profile, describe_run, short_name
+from tokenpace.reports import comparison_notes, comparison_tables, percentiles_side_by_side
+from tokenpace.studio.scenes import Lane, Scene, lane, scene
+from tokenpace.summaries import Table, describe_profile, describe_run, duration, short_name
+
+_EMULATED_RUNS = 50
 
 
 def twin_lane(profile: Profile, run: Run | None = None) -> Lane:
@@ -19,12 +26,14 @@ def twin_lane(profile: Profile, run: Run | None = None) -> Lane:
 
 
 def recorded_lane(name: str, run: Run) -> Lane:
+    emulated = (run.model or "").startswith("Emulated: ")
+    title = run.model if emulated else short_name(run.model)
     return lane(
         name,
-        short_name(run.model) or "Recorded run",
+        title or "Recorded run",
         playable_events(run),
         run.status,
-        f"Recorded · {describe_run(run)}",
+        "Recorded · " * (not emulated) + describe_run(run),
     )
 
 
@@ -34,27 +43,64 @@ def typical_run(runs: Sequence[Run]) -> Run:
     return complete[len(complete) // 2] if complete else runs[0]
 
 
-def against_profile(runs: Sequence[Run], shown: Run, profile: Profile, notes: Sequence[str] = ()) -> dict[str, Any]:
-    """The parts of a scene that state the profile's error. `shown` is the run that races."""
+def runs_of(side: Profile | list[Run]) -> list[Run]:
+    if isinstance(side, Profile):
+        return [emulate(sample_text("prose"), side, seed=seed) for seed in range(_EMULATED_RUNS)]
+    return side
+
+
+def live_report(run: Run, profile: Profile, rerun: Run | None, notes: Sequence[str]) -> dict[str, Any]:
     try:
-        comparison = compare(runs, profile)
+        comparison = compare([run], profile)
     except InputError:
-        return {"report": {"notes": ["No run is complete, so there is no error to state.", *notes]}}
+        return {"report": {"notes": ["The run is not complete, so there is no error to state.", *notes]}}
+    if rerun and rerun.status == "complete":
+        comparison.noise_floor_pct = noise_floor_pct([run, rerun])
+    return _report(comparison, run, profile, notes)
+
+
+def against_profile(runs: Sequence[Run], profile: Profile | None) -> Scene:
+    """With no profile, each run is set against one that was fitted on the others."""
+    shown = typical_run(runs)
+    comparison = compare(runs, profile) if profile else cross_validate(runs)
+    profile = profile or fit([run for run in runs if run is not shown], "Fitted on the other runs")
+    lanes = [recorded_lane("real", shown), twin_lane(profile, shown)]
+    return scene(lanes, autoplay=True, reveal=True, **_report(comparison, shown, profile, profile.notes))
+
+
+def against_runs(first: Sequence[Run], second: Sequence[Run]) -> Scene:
+    a, b = (percentiles([run.metrics for run in comparable(runs)]) for runs in (first, second))
+    rows = [
+        [name.upper(), duration(left), duration(right), f"{right / left - 1:+.1%}" if left else "–"]
+        for name, left, right in ((name, a[name]["p50"], b[name]["p50"]) for name in a if name in b)
+    ]
+    tables = [
+        Table("Medians side by side", ["Metric", "First lane", "Second lane", "Difference"], rows),
+        percentiles_side_by_side("Percentiles", {"first lane": a, "second lane": b}),
+    ]
+    notes = ["Each lane plays its median run. Replies of different lengths differ in E2E for that reason too."]
+    lanes = [recorded_lane(name, typical_run(runs)) for name, runs in (("real", first), ("twin", second))]
+    report = {"tables": [table._asdict() for table in tables], "notes": notes}
+    return scene(lanes, autoplay=True, reveal=True, charts=["curves", "gaps"], report=report)
+
+
+def _report(comparison: Comparison, shown: Run, profile: Profile, notes: Sequence[str]) -> dict[str, Any]:
+    """The parts of a scene that state the profile's error. `shown` is the run that races."""
     explained = ["The twin takes the reply's text and length from the real run, and none of its times."]
     if profile.fitted_on and comparison.held_out:
-        explained.append(f"The error is held out: the profile was fitted on {len(profile.fitted_on):,} other runs.")
+        explained.append("The error is held out: no run is scored by a profile that was fitted on it.")
     if comparison.error_pct_given_escalations and profile.escalation:
         share = shown.escalated_tokens() / max(shown.metrics.output_tokens, 1)
         explained.append(
             f"The profile expects {profile.escalation.rate:.0%} of tokens to escalate, and here {share:.0%} did. "
-            "The last column is the error once it is told which."
+            "“Escalations known” is the error once it is told which."
         )
     spread = band(profile, shown)
     if spread.early_ms != spread.late_ms:
         explained.append("The shaded band holds 10 to 90% of the profile's runs.")
     report = {
-        "tables": [comparison_table(comparison)._asdict()],
-        "notes": [*comparison.notes, *explained, *notes],
-        "after_playing": True,
+        "tables": [table._asdict() for table in comparison_tables(comparison)],
+        "notes": [*comparison.notes, *explained, *comparison_notes(comparison), *notes],
+        "after_playing": comparison.runs == 1,
     }
     return {"report": report, "band": {**spread._asdict(), "lane": 1}, "charts": ["curves", "gaps"]}

@@ -20,9 +20,9 @@ SUFFIXES = (".html", ".gif", ".mp4", ".csv", ".json")
 
 
 class VideoSettings(Settings):
-    width: int = Field(960, ge=240, le=3840, multiple_of=2, title="Width")
-    height: int = Field(540, ge=240, le=2160, multiple_of=2, title="Height")
-    fps: int = Field(25, ge=1, le=60, title="Frames per second")
+    width: int = Field(default=960, ge=240, le=3840, multiple_of=2, title="Width")
+    height: int = Field(default=540, ge=240, le=2160, multiple_of=2, title="Height")
+    fps: int = Field(default=25, ge=1, le=60, title="Frames per second")
     dark: bool = False
 
 

@@ -5,6 +5,7 @@ import binascii
 import json
 import zlib
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from emulator.errors import InputError
@@ -25,7 +26,7 @@ _PROFILE_PARAMETERS = {"ttft_ms": "ttft_ms", "tps": "tokens_per_s", "ttft_offset
 
 def setup_query(setup: Setup) -> str:
     # Defaults are written out too: a later release may have others, and the link must not change with them.
-    unseen = {"profile": {"fitted_on"}, "run": {"events": {"__all__": {"token_ids"}}}}
+    unseen: Any = {"profile": {"fitted_on"}, "run": {"events": {"__all__": {"token_ids"}}}}
     document = {"format": FORMAT, "version": VERSION, **setup.model_dump(exclude={"lanes": {"__all__": unseen}})}
     packed = zlib.compress(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(), 9)
     query = "setup=" + base64.urlsafe_b64encode(packed).decode().rstrip("=")

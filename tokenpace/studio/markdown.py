@@ -116,4 +116,4 @@ def _highlight(code: str, info: str) -> Iterator[tuple[str, str]]:
         yield code, ""
         return
     for kind, text in lexer.get_tokens(code):
-        yield text, next((style for family, style in _CODE_STYLES.items() if kind in family), "")
+        yield text, next((style for family, style in _CODE_STYLES.items() if kinds.is_token_subtype(kind, family)), "")

@@ -1,7 +1,8 @@
 """Runs as the data that the player takes. A scene is plain JSON, and all its text is shown as text.
 
 A scene has an `id`, a `look` and `lanes`, and may have: `autoplay`; `live` (the run's elapsed time and the display
-delay); `progress`, `error` and `notes` above the lanes; `charts`, `band` and a `report` below them.
+delay); `progress`, `error` and `notes` above the lanes; `charts`, `band`, `timeline`, `tradeoff` and a `report`
+below them.
 """
 
 import uuid
@@ -11,6 +12,7 @@ from typing import Any
 
 from emulator.errors import InputError
 from emulator.files import asset_path, read_text
+from emulator.playable import playable_events
 from emulator.profiles.profile import Profile
 from emulator.runs import Event, Run
 from tokenpace.studio.display import DisplayPolicy, Look
@@ -21,9 +23,8 @@ from tokenpace.summaries import describe_profile, describe_run, duration, text_f
 Scene = dict[str, Any]
 Lane = dict[str, Any]
 
-_SCRIPTS = "dom clock policies feel text_sink views lane charts report controls player chat"
+_SCRIPTS = "dom clock policies feel text_sink views lane charts load_charts report controls player chat"
 _EXPORTS = "Player, Chat, displayPlan, measureFeel, fluidityIndex"
-_MAX_SPREAD_TOKENS = 200_000
 
 
 @cache
@@ -87,24 +88,6 @@ def race(runs: Sequence[Run], **parts: Any) -> Scene:
     report = {"figures": text_figures(runs[0]) if len(runs) == 1 else []}
     shown = {"charts": ["curves"], "show_paint": True, "show_feel": True, "report": report, "notes": notes}
     return scene(lanes, look, **shown | parts)
-
-
-def playable_events(run: Run) -> list[Event]:
-    """The run's events. An import that has only totals, or no text, gets a mark for each token."""
-    metrics = run.metrics
-    if run.events or metrics.ttft_ms is None:
-        untold = run.events and not any(event.text for event in run.events)
-        return [_marked(event) for event in run.events] if untold else run.events
-    count = min(max(metrics.output_tokens, 1), _MAX_SPREAD_TOKENS)
-    gap_ms = max(0, (metrics.e2e_ms or 0) - metrics.ttft_ms) / max(count - 1, 1)
-    events = [Event(t_ms=metrics.ttft_ms + index * gap_ms, source="remote") for index in range(count)]
-    for index, event in enumerate(events):
-        event.text = run.text[len(run.text) * index // count : len(run.text) * (index + 1) // count]
-    return events if run.text else [_marked(event) for event in events]
-
-
-def _marked(event: Event) -> Event:
-    return event.model_copy(update={"text": "▪▪▪ " * min(event.tokens, 1000)})
 
 
 def _describe_timing(run: Run) -> str:

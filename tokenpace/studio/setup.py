@@ -15,7 +15,7 @@ LANE_LETTERS = "ABCD"
 
 class LaneSetup(Settings):
     profile: Profile = Profile()
-    prompt_tokens: int = Field(DEFAULT_PROMPT_TOKENS, ge=0, le=MAX_PROMPT_TOKENS, title="Prompt tokens")
+    prompt_tokens: int = Field(default=DEFAULT_PROMPT_TOKENS, ge=0, le=MAX_PROMPT_TOKENS, title="Prompt tokens")
     policy: DisplayPolicy = DisplayPolicy()
     run: Run | None = None
     """A recorded run to replay, in place of the profile and the text."""
@@ -23,10 +23,10 @@ class LaneSetup(Settings):
 
 class Setup(Settings):
     text: Text = Field(default_factory=sample_text, title="The text")
-    tokenizer: str = Field(DEFAULT_TOKENIZER, max_length=1000, title="Tokenizer")
-    seed: int = Field(0, ge=0, le=2**53, title="Seed")
+    tokenizer: str = Field(default=DEFAULT_TOKENIZER, max_length=1000, title="Tokenizer")
+    seed: int = Field(default=0, ge=0, le=2**53, title="Seed")
     look: Look = Look()
-    lanes: tuple[LaneSetup, ...] = Field((LaneSetup(),), min_length=1, max_length=MAX_LANES)
+    lanes: tuple[LaneSetup, ...] = Field(default=(LaneSetup(),), min_length=1, max_length=MAX_LANES)
 
     def run_of(self, lane: LaneSetup) -> Run:
         if lane.run:

@@ -121,7 +121,7 @@ class _GifPalette:
         colours = np.zeros((256, 4), np.uint8)
         rgb = np.array(indexed.getpalette(), np.uint8).reshape(-1, 3)
         colours[: len(rgb), 0], colours[: len(rgb), 1:] = 255, rgb
-        return av.VideoFrame.from_ndarray((np.asarray(indexed), colours), format="pal8")
+        return av.VideoFrame.from_ndarray((np.asarray(indexed), colours), format="pal8")  # type: ignore[arg-type]
 
     def _is_poor(self, indexed: Image.Image, image: Image.Image) -> bool:
         errors = np.asarray(ImageChops.difference(indexed.convert("RGB"), image))

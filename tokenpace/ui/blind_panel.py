@@ -10,7 +10,8 @@ from pathlib import Path
 import gradio as gr
 
 from emulator.files import write_atomically
-from tokenpace.studio.scenes import Scene, lane, playable_events, scene
+from emulator.playable import playable_events
+from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.studio.setup import LaneSetup, Setup
 from tokenpace.studio.votes import Vote, read_votes, tally, votes_csv
 from tokenpace.summaries import describe_profile, describe_run
@@ -28,7 +29,7 @@ class _Test:
     def next_round(self) -> Scene:
         self.order = random.choice(("AB", "BA"))
         setup = self.setup.changed(seed=self.setup.seed + len(self.votes))
-        lanes = []
+        lanes: list[Lane] = []
         for number, side in enumerate(self.order, 1):
             chosen = setup.lanes["AB".index(side)]
             events = playable_events(setup.run_of(chosen))

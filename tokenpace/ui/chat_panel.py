@@ -35,7 +35,7 @@ class _Turn(Settings):
 
 class ChatPanel:
     def __init__(self, site: Site, form: SetupForm, tab: gr.Tab) -> None:
-        self._form = form
+        self._form, self._public = form, site.public
         self._generation = Generation(mode="small", models=site.models, sampling=Sampling(max_tokens=_REPLY_TOKENS))
         chat = player(None, "Chat")
         self._script = gr.State(load_script())
@@ -93,7 +93,7 @@ class ChatPanel:
         messages = messages[-41:]
         while len(messages) > 1 and len(prepared.encode(messages)) > room:
             del messages[:2]
-        stream = workbench.start(prepared, messages)
+        stream = workbench.start(prepared, messages, reuses_prefix=not self._public)
 
         # The reply's length is not known yet, so its times are the start of the longest reply's schedule.
         first = setup.lanes[0]

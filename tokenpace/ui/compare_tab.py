@@ -1,9 +1,9 @@
 """Compare: a real run and its emulated twin race on one clock, and the error between them is stated."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import gradio as gr
 
@@ -15,24 +15,23 @@ from emulator.runs import Event, Run
 from emulator.trace import save_trace
 from routing.calibration import machine_profile
 from routing.workbench import Prepared, shared_workbench
-from tokenpace.studio.duel import against_profile, recorded_lane, twin_lane, typical_run
+from tokenpace.studio.duel import against_profile, against_runs, live_report, runs_of, twin_lane
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.ui.emulate_tab import EmulateTab
 from tokenpace.ui.generation_form import GenerationForm
 from tokenpace.ui.jobs import LONG_WORK, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
-from tokenpace.ui.shelf import Shelf
+from tokenpace.ui.shelf import Item, Shelf
 from tokenpace.ui.site import Site, is_on, link_query
 from tokenpace.ui.widgets import QUIET, Updates, Values, download_path, errors_as_toasts, offer, open_slider, player
 
-_LIVE, _FITTED, _SLIDERS = "live", "fitted", "sliders"
+_LIVE, _MACHINE, _HELD_OUT, _SLIDERS = "live", "machine", "held-out", "sliders"
 _EMPTY = [lane("real", "Real"), lane("twin", "Emulated")]
 
 
-@dataclass
-class _Outcome:
-    runs: list[Run] | None = None
-    profile: Profile | None = None
+class _Outcome(NamedTuple):
+    runs: list[Run]
+    profile: Profile
 
 
 class CompareTab:
@@ -41,16 +40,25 @@ class CompareTab:
         menus = site.menus
         with gr.Row():
             with gr.Column(scale=1, min_width=300):
-                self.real = menus.dropdown([("A new run on this machine", _LIVE)], runs_only=True, label="Real lane")
+                self.real = menus.dropdown([("A new run on this machine", _LIVE)], label="Real lane")
                 self._twin = menus.dropdown(
-                    [("This machine", _FITTED), ("My sliders", _SLIDERS)], label="Emulated lane"
+                    [
+                        ("This machine", _MACHINE),
+                        ("A held-out fit to the real lane", _HELD_OUT),
+                        ("My sliders", _SLIDERS),
+                    ],
+                    label="Emulated lane",
                 )
                 self._recalibrate = gr.Checkbox(label="Calibrate again first", container=False)
+                self._fitted = gr.Checkbox(label="Race a twin fitted on those runs", container=False, visible=False)
                 with gr.Column(visible=False) as sliders:
                     self._ttft_ms = open_slider("TTFT (ms)", 200, 0, 5000, 10)
                     self._tokens_per_s = open_slider("Output tokens per second", 40, 1, 1000)
                 with gr.Column() as live_controls:
                     self._form = GenerationForm(site, tab, max_tokens=96)
+                    self._rerun = gr.Checkbox(
+                        not site.public, label="Run it again, for the noise floor", container=False
+                    )
                 upload = gr.UploadButton("Load a trace or a profile", size="md")
             with gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"):
                 with gr.Row():
@@ -64,23 +72,41 @@ class CompareTab:
         self._profile = gr.State(None)
         self._autoplay = gr.State(False)
 
-        own = {self.real, self._twin, self._recalibrate, self._ttft_ms, self._tokens_per_s, menus.state}
+        own = {
+            self.real,
+            self._twin,
+            self._recalibrate,
+            self._fitted,
+            self._rerun,
+            self._ttft_ms,
+            self._tokens_per_s,
+            menus.state,
+        }
         inputs = self._form.inputs | own
         outputs = [self._player, self._actions, self._save_trace, self._save_profile, self._profile, self._recalibrate]
+        self.outputs = [*outputs, self.real, self._twin, site.tabs, menus.state]
+        shown = [live_controls, sliders, self._recalibrate, self._fitted]
         gr.on(
             [self.real.change, self._twin.change],
-            lambda real, twin: [
-                gr.update(visible=shown)
-                for shown in (real == _LIVE, twin == _SLIDERS, (real, twin) == (_LIVE, _FITTED))
-            ],
-            [self.real, self._twin],
-            [live_controls, sliders, self._recalibrate],
+            self._show_controls,
+            [self.real, self._twin, menus.state],
+            shown,
+            trigger_mode="always_last",
             **QUIET,
         )
         site.page.load(self._open_link, None, [*self._form.outputs, site.tabs, self._player, self._autoplay], **QUIET)
         gr.on([start.click, self._autoplay.change], self._race, inputs, [*outputs, menus.state], **LONG_WORK)
         send.click(self._send, [self._profile, menus.state], emulate.outputs, **QUIET)
         upload.upload(self._load, [upload, menus.state], [self.real, self._twin, menus.state], **QUIET)
+
+    def open_held_out(self, key: str, name: str, shelf: Shelf) -> Updates:
+        """Bring the visitor here, with runs from the shelf racing their twin. The twin goes onto the shelf too."""
+        runs, menus = runs_of(shelf.get(key)), self._site.menus
+        shown, profile = against_profile(runs, None), fit(runs, f"Twin of {name}")
+        shelf.add(profile.name, profile)
+        here = {self._site.tabs: gr.update(selected="compare"), self._player: shown}
+        chosen = menus.select(self.real, shelf, key) | menus.select(self._twin, shelf, _HELD_OUT)
+        return here | chosen | self._offer(_Outcome(runs, profile))
 
     def _open_link(self, request: gr.Request) -> Updates:
         if (query := link_query(request, "compare")) is None:
@@ -100,41 +126,47 @@ class CompareTab:
     def _send(self, profile: Profile | None, shelf: Shelf) -> Updates:
         return self._emulate.open(shelf.add(profile.name, profile), shelf) if profile else gr.skip()
 
+    def _show_controls(self, real: str, twin: str, shelf: Shelf) -> list[Any]:
+        recorded = twin not in (_MACHINE, _HELD_OUT, _SLIDERS) and real != _LIVE and shelf.holds_runs(twin)
+        shown = (real == _LIVE, twin == _SLIDERS, (real, twin) == (_LIVE, _MACHINE), recorded)
+        return [gr.update(visible=each) for each in shown]
+
     def _race(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         with job_for(request, "compare") as job:
             yield {self._actions: gr.update(visible=False), self._recalibrate: False}
-            outcome = _Outcome()
-            for shown in unless_replaced(job, self._scenes(LiveView(job, _EMPTY), values, outcome)):
-                yield {self._player: shown}
-            if outcome.runs and outcome.profile and not job.replaced:
-                save_trace(outcome.runs, trace := download_path("trace.json"))
-                save_profile(outcome.profile, profile := download_path("profile.json"))
-                files = {self._save_trace: offer(trace), self._save_profile: offer(profile)}
-                yield files | {self._actions: gr.update(visible=True), self._profile: outcome.profile}
+            yield from unless_replaced(job, self._updates(LiveView(job, _EMPTY), values))
 
-    def _scenes(self, view: LiveView, values: Values, outcome: _Outcome) -> Iterator[Scene]:
+    def _updates(self, view: LiveView, values: Values) -> Iterator[Updates]:
         try:
-            yield from (self._live if values[self.real] == _LIVE else self._recorded)(view, values, outcome)
+            for shown in (self._live if values[self.real] == _LIVE else self._recorded)(view, values):
+                yield self._offer(shown) if isinstance(shown, _Outcome) else {self._player: shown}
         except TokenpaceError as error:
-            yield view.failure(error)
+            yield {self._player: view.failure(error)}
 
-    def _chosen_profile(self, values: Values) -> Profile | None:
-        """None when it is to be fitted."""
-        if values[self._twin] == _SLIDERS:
+    def _offer(self, outcome: _Outcome) -> Updates:
+        save_trace(outcome.runs, trace := download_path("trace.json"))
+        save_profile(outcome.profile, profile := download_path("profile.json"))
+        files = {self._save_trace: offer(trace), self._save_profile: offer(profile)}
+        return files | {self._actions: gr.update(visible=True), self._profile: outcome.profile}
+
+    def _second_side(self, values: Values, fitted: bool) -> Item | None:
+        """None when it is still to be fitted: to this machine, or to the first lane's runs."""
+        key, shelf = values[self._twin], values[self._site.menus.state]
+        if key == _SLIDERS:
             return Profile.checked(
                 name="My sliders", ttft_ms=values[self._ttft_ms], tokens_per_s=values[self._tokens_per_s]
             )
-        if values[self._twin] == _FITTED:
-            return None
-        shelf: Shelf = values[self._site.menus.state]
-        item = shelf.get(values[self._twin])
-        return item if isinstance(item, Profile) else fit(item, shelf.label(values[self._twin]))
+        item = None if key in (_MACHINE, _HELD_OUT) else shelf.get(key)
+        return fit(item, shelf.label(key)) if fitted and isinstance(item, list) else item
 
-    def _live(self, view: LiveView, values: Values, outcome: _Outcome) -> Iterator[Scene]:
+    def _live(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
         prompt, generation = self._form.read(values)
-        chosen = self._chosen_profile(values)
+        chosen = self._second_side(values, fitted=True)
         prepared = yield from view.prepare(generation)
-        profile = chosen or (yield from self._calibrate(view, prepared, prompt, values[self._recalibrate]))
+        if isinstance(chosen, Profile):
+            profile = chosen
+        else:
+            profile = yield from self._calibrate(view, prepared, prompt, values[self._recalibrate])
 
         @cache
         def twin_times(prompt_tokens: int) -> list[float]:
@@ -143,37 +175,39 @@ class CompareTab:
 
         def lanes(events: list[Event], prompt_tokens: int) -> list[Lane]:
             times = twin_times(prompt_tokens)
-            ahead = {
-                "status": "running",
-                "t": times,
-                "tokens": [1] * len(times),
-                "text": [e.text for e in events[: len(times)]],
-            }
+            known = [event.text for event in events[: len(times)]]
+            ahead = {"status": "running", "t": times, "tokens": [1] * len(times), "text": known}
             return [real_lane(prepared, events, "running"), twin_lane(profile) | ahead]
 
         run = yield from view.run(prepared, prompt, lanes)
-        outcome.runs, outcome.profile = [run], profile
         values[self._site.menus.state].add(f"{generation.mode}, {prompt}", [run])
         finished = view.playing([real_lane(prepared, run.events, run.status), twin_lane(profile, run)])
-        yield finished | against_profile([run], run, profile, live_notes(prepared, run)) | {"error": run.error}
+        finished["error"], notes = run.error, live_notes(prepared, run)
+        yield finished | live_report(run, profile, None, notes)
+        yield _Outcome([run], profile)
+        if values[self._rerun] and run.status == "complete":
+            waiting = finished | live_report(run, profile, None, ["Running it again for the noise floor…", *notes])
+            rerun = yield from view.job.follow(shared_workbench().start(prepared, prompt), lambda: waiting)
+            yield finished | live_report(run, profile, rerun, notes)
 
     def _calibrate(
         self, view: LiveView, prepared: Prepared, prompt: str, again: bool
     ) -> Generator[Scene, None, Profile]:
-        shared_workbench().check_fits(prepared, prompt)
+        workbench = shared_workbench()
+        workbench.check_fits(prepared, prompt)
         return (
-            yield from view.job.work(
-                lambda report: machine_profile(shared_workbench(), prepared, report, again), view.progress
-            )
+            yield from view.job.work(lambda report: machine_profile(workbench, prepared, report, again), view.progress)
         )
 
-    def _recorded(self, view: LiveView, values: Values, outcome: _Outcome) -> Iterator[Scene]:
-        runs = values[self._site.menus.state].get(values[self.real])
-        profile = self._chosen_profile(values)
-        if not profile:
+    def _recorded(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
+        shelf: Shelf = values[self._site.menus.state]
+        first, second = shelf.get(values[self.real]), self._second_side(values, values[self._fitted])
+        if values[self._twin] == _MACHINE:
             prepared = yield from view.prepare(self._form.read(values)[1])
-            profile = yield from self._calibrate(view, prepared, "?", again=False)
-        shown = typical_run(runs)
-        outcome.runs, outcome.profile = runs, profile
-        lanes = [recorded_lane("real", shown), twin_lane(profile, shown)]
-        yield scene(lanes, autoplay=True, reveal=True, **against_profile(runs, shown, profile))
+            second = yield from self._calibrate(view, prepared, "?", again=False)
+        if second and (isinstance(first, Profile) or isinstance(second, list)):
+            yield against_runs(runs_of(first), runs_of(second))
+        else:
+            runs, profile = runs_of(first), second if isinstance(second, Profile) else None
+            yield against_profile(runs, profile)
+            yield _Outcome(runs, profile or fit(runs, f"Twin of {shelf.label(values[self.real])}"))

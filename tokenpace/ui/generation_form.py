@@ -1,12 +1,13 @@
 """The controls of a real run, which Generate and Compare both have."""
 
 from collections.abc import Mapping
-from typing import get_args
+from typing import Any, get_args
 
 import gradio as gr
 
 from emulator.errors import InputError, TokenpaceError
 from emulator.progress import format_bytes
+from emulator.prompts import DEFAULT_PROMPT
 from routing.router.rules import RULES
 from routing.settings import DEFAULT_SHARE, LIGHT_LARGE_MODEL, Generation, Precision, Routing, Sampling
 from routing.workbench import check_prompt, shared_workbench
@@ -14,7 +15,6 @@ from tokenpace.summaries import short_name
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, hint, open_slider
 
-DEFAULT_PROMPT = "Why is the sky blue? Answer in three sentences."
 _BY_SIZE = "auto"
 
 
@@ -35,11 +35,18 @@ class GenerationForm:
         models = site.models
         self.prompt = gr.Textbox(DEFAULT_PROMPT, label="Prompt", lines=3, max_lines=10)
         self.mode = gr.Radio(
-            [(mode.title(), mode) for mode in ("small", "large", "routed")], value="routed", label="Mode"
+            [(mode.title(), mode) for mode in ("small", "large", "routed")],
+            value="routed",
+            label="Mode",
+            elem_classes="tp-compact",
         )
         pairs = {LIGHT_LARGE_MODEL: "Light pair", models.large: "Default pair"}
         self._pair = gr.Radio(
-            [(name, large) for large, name in reversed(pairs.items())], value=models.large, label="Models"
+            [(name, large) for large, name in reversed(pairs.items())],
+            value=models.large,
+            label="Models",
+            visible=len(pairs) > 1,
+            elem_classes="tp-compact",
         )
         notice = hint()
         with gr.Column() as self._routing_box:
@@ -67,7 +74,15 @@ class GenerationForm:
             )
             self._router = gr.Dropdown(["mlp", *RULES], value="mlp", label="Router", allow_custom_value=custom)
 
-        self.inputs = {self.prompt, self.mode, self._share, self._threshold, self._by_threshold, self._chat, self._stop}
+        self.inputs: set[Any] = {
+            self.prompt,
+            self.mode,
+            self._share,
+            self._threshold,
+            self._by_threshold,
+            self._chat,
+            self._stop,
+        }
         self.inputs |= {self._seed, self._router, *self._sampling.values(), *self._models.values()}
         self.outputs = [*self.inputs, self._pair]
         large = self._models["large"]

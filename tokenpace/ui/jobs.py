@@ -51,9 +51,12 @@ class Job:
             self._stream.cancel()
 
     def work(
-        self, task: Callable[[OnProgress], Result], show: Callable[[Progress], Shown]
+        self, task: Callable[[OnProgress], Result], show: Callable[[Progress], Shown], finishes_on_stop: bool = False
     ) -> Generator[Shown, None, Result]:
-        """Run `task` on a thread, yielding its progress. After Stop, its next report of progress ends it."""
+        """Run `task` on a thread, yielding its progress. After Stop, its next report of progress ends it.
+
+        A task that `finishes_on_stop` is waited for, since it has something to keep.
+        """
         latest: list[Progress] = []
         future: Future[Result] = Future()
 
@@ -69,10 +72,10 @@ class Job:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        while not wait([future], BATCH_S).done and not self.stopped:
+        while not wait([future], BATCH_S).done and (finishes_on_stop or not self.stopped):
             if latest:
                 yield show(latest[0])
-        if self.stopped:
+        if self.stopped and not finishes_on_stop:
             raise Stopped("Stopped.")
         return future.result()
 

@@ -3,15 +3,21 @@
 import os
 
 import gradio as gr
+from starlette.routing import Route
 
 from emulator.errors import InputError
 from emulator.files import MAX_FILE_BYTES, asset_path, read_text
 from routing.settings import ModelPair
+from tokenpace.server.app import Server
+from tokenpace.server.settings import ServerSettings
+from tokenpace.server.sources.emulated import Emulated
 from tokenpace.studio.scenes import player_style
 from tokenpace.ui.compare_tab import CompareTab
 from tokenpace.ui.emulate_tab import EmulateTab
 from tokenpace.ui.generate_tab import GenerateTab
 from tokenpace.ui.jobs import STOP_ROUTE, stop_jobs
+from tokenpace.ui.measure_tab import MeasureTab
+from tokenpace.ui.serve_tab import ServeTab
 from tokenpace.ui.shelf import ShelfMenus
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import DOWNLOAD_LIFETIME_S
@@ -19,7 +25,7 @@ from tokenpace.ui.widgets import DOWNLOAD_LIFETIME_S
 _BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s latency.</p></header>'
 
 
-def build_page(models: ModelPair, public: bool) -> gr.Blocks:
+def build_page(models: ModelPair, public: bool, server: Server) -> gr.Blocks:
     with gr.Blocks(
         title="tokenpace", analytics_enabled=False, delete_cache=(600, DOWNLOAD_LIFETIME_S), fill_width=True
     ) as page:
@@ -32,7 +38,11 @@ def build_page(models: ModelPair, public: bool) -> gr.Blocks:
             with gr.Tab("Generate", id="generate") as tab:
                 GenerateTab(site, tab)
             with gr.Tab("Compare", id="compare") as tab:
-                CompareTab(site, tab, emulate)
+                compare = CompareTab(site, tab, emulate)
+            with gr.Tab("Measure", id="measure"):
+                MeasureTab(site, emulate, compare)
+            with gr.Tab("Serve", id="serve") as tab:
+                ServeTab(site, tab, server)
         menus.connect()
         page.unload(_on_leave)
     return page
@@ -40,14 +50,17 @@ def build_page(models: ModelPair, public: bool) -> gr.Blocks:
 
 def launch(models: ModelPair, host: str | None, port: int | None, public: bool, open_browser: bool) -> None:
     on_a_space = "SPACE_ID" in os.environ
+    public = public or on_a_space
+    settings = ServerSettings(max_concurrent=200, max_queue=200, max_reply_tokens=4096) if public else ServerSettings()
+    server = Server(settings, Emulated(settings))
     try:
-        build_page(models, public or on_a_space).launch(
+        build_page(models, public, server).launch(
             server_name=host or ("0.0.0.0" if on_a_space else "127.0.0.1"),
             server_port=port,
             inbrowser=open_browser,
             # With server-side rendering, as Spaces default to, our own routes would never reach Python.
             ssr_mode=False,
-            app_kwargs={"routes": [STOP_ROUTE]},
+            app_kwargs={"routes": [STOP_ROUTE, Route("/v1/{rest:path}", server), Route("/health", server)]},
             theme=_theme(),
             css=read_text(asset_path("page", "page.css")),
             head=f"<style>{player_style()}</style>",

@@ -1,6 +1,7 @@
 """The Emulate tab's left column: a `Setup` as controls."""
 
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
@@ -31,7 +32,7 @@ class SetupForm:
         self._site = site
         default = Setup()
         self.lane_count = gr.Radio(
-            list(range(1, MAX_LANES + 1)), value=1, label="Lanes to race", elem_classes="tp-lane-count"
+            list(range(1, MAX_LANES + 1)), value=1, label="Lanes to race", elem_classes="tp-compact"
         )
         self.editors: list[LaneEditor] = []
         self._lane_tabs: list[gr.Tab] = []
@@ -60,7 +61,7 @@ class SetupForm:
             upload = gr.UploadButton("Load a trace or a profile into lane A", size="md")
 
         own = {self.lane_count, *self.fields.values(), *self.look.values()}
-        self.inputs = own.union(*(editor.inputs for editor in self.editors))
+        self.inputs: set[Any] = own.union(*(editor.inputs for editor in self.editors))
         lane_outputs = [output for editor in self.editors for output in editor.outputs]
         self.outputs = [*own, *lane_outputs, *self._lane_tabs, self.lane_switch, site.menus.state]
         self.lane_count.input(self._add_or_remove_lanes, self.lane_count, [*self._lane_tabs, self.lane_switch], **QUIET)

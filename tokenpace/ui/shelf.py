@@ -7,12 +7,12 @@ from typing import Any
 import gradio as gr
 
 from emulator.errors import InputError
-from emulator.files import parse_json, read_text
+from emulator.files import read_text
+from emulator.importers.detect import import_runs
 from emulator.profiles import profile as profile_format
 from emulator.profiles.presets import presets
 from emulator.profiles.profile import Profile, read_profile
 from emulator.runs import Run
-from emulator.trace import load_trace
 from tokenpace.ui.widgets import QUIET, Updates
 
 Choices = list[tuple[str, str]]
@@ -40,11 +40,10 @@ class Shelf:
         return key
 
     def add_file(self, path: Path) -> str:
-        document = parse_json(read_text(path), path.name)
-        if isinstance(document, dict) and document.get("format") == profile_format.FORMAT:
+        if f'"{profile_format.FORMAT}"' in read_text(path)[:100_000]:
             profile = read_profile(path)
             return self.add(profile.name, profile)
-        if not (runs := load_trace(path)):
+        if not (runs := import_runs(path)):
             raise InputError(f"{path.name} has no runs.")
         return self.add(path.name, runs)
 
@@ -55,13 +54,16 @@ class Shelf:
             raise InputError("That run or profile is gone: the page keeps them only while it is open. Choose another.")
         return self._items[key][1]
 
+    def holds_runs(self, key: str) -> bool:
+        return key in self._items and isinstance(self._items[key][1], list)
+
     def label(self, key: str) -> str:
         return self._items[key][0] if key in self._items else presets()[key].name
 
-    def choices(self, runs_only: bool = False) -> Choices:
+    def choices(self) -> Choices:
         """The newest first, then the presets."""
-        own = [(label, key) for key, (label, item) in self._items.items() if not runs_only or isinstance(item, list)]
-        return own[::-1] + ([] if runs_only else [(profile.name, key) for key, profile in presets().items()])
+        own = [(label, key) for key, (label, _) in self._items.items()]
+        return own[::-1] + [(profile.name, key) for key, profile in presets().items()]
 
 
 class ShelfMenus:
@@ -71,9 +73,9 @@ class ShelfMenus:
         self.state = gr.State(Shelf())
         self._choices: dict[gr.Dropdown, Callable[[Shelf], Choices]] = {}
 
-    def dropdown(self, first: Choices, runs_only: bool = False, **options: Any) -> gr.Dropdown:
+    def dropdown(self, first: Choices, **options: Any) -> gr.Dropdown:
         def choices(shelf: Shelf) -> Choices:
-            return first + shelf.choices(runs_only)
+            return first + shelf.choices()
 
         menu = gr.Dropdown(choices(Shelf()), value=first[0][1], interactive=True, **options)
         self._choices[menu] = choices

@@ -32,7 +32,11 @@ watch("value", load);
 load();
 addEventListener("pagehide", () => props.value?.job && navigator.sendBeacon(`tokenpace/stop/${props.value.job}`));
 """
-_OPEN_SLIDER = '<div class="tp-open-slider"><span></span><input type="number" step="any"><input type="range"></div>'
+# Only our own captions and bounds go into this one: extra props would be lost in an update.
+_OPEN_SLIDER = (
+    '<div class="tp-open-slider"><span>{caption}</span><input type="number" step="any" aria-label="{caption}">'
+    '<input type="range" min="{least}" max="{most}" step="{step}" aria-label="{caption} slider"></div>'
+)
 
 
 def player(scene: Scene | None, kind: str = "Player") -> gr.HTML:
@@ -52,15 +56,11 @@ def open_slider(
     """Gradio's own slider refuses a typed value beyond its track."""
     return gr.HTML(
         value,
-        html_template=_OPEN_SLIDER,
+        html_template=_OPEN_SLIDER.format(caption=caption, least=least, most=most, step=step),
         js_on_load=read_text(asset_path("page", "open_slider.js")),
         apply_default_css=False,
         visible=visible,
         elem_classes="tp-bare",
-        caption=caption,
-        least=least,
-        most=most,
-        step=step,
     )
 
 

@@ -1,0 +1,128 @@
+"""Serve: the mock that runs beside the page, how to call it, and who is calling."""
+
+import time
+from typing import Literal
+
+import gradio as gr
+
+from emulator.files import asset_path, read_text
+from emulator.profiles.profile import Profile
+from tokenpace.server.app import Server
+from tokenpace.server.ledger import Call
+from tokenpace.server.sources.emulated import Emulated
+from tokenpace.server.sources.replayed import Replayed
+from tokenpace.studio.scenes import Scene, scene
+from tokenpace.summaries import Figure, Table, describe_profile, duration
+from tokenpace.ui.site import Site
+from tokenpace.ui.widgets import QUIET, Fields, Values, errors_as_toasts, hint, open_slider, player
+
+_SLIDERS = "sliders"
+_CLIENTS: dict[str, tuple[str, Literal["shell", "python", "javascript"]]] = {
+    "curl": ("curl.sh", "shell"),
+    "OpenAI": ("openai.txt", "python"),
+    "Anthropic": ("anthropic.txt", "python"),
+    "fetch": ("fetch.js", "javascript"),
+}
+_SHOWN_CALLS = 12
+# Only the browser knows the address that it reached the page at.
+_ORIGIN = "new URL('.', location).href.slice(0, -1)"
+_TRY_IT = """() => { fetch("v1/chat/completions", {method: "POST", body: JSON.stringify(
+  {stream: true, max_tokens: 40, messages: [{role: "user", content: "Hello"}]})}).then((reply) => reply.text()); }"""
+
+
+class ServeTab:
+    def __init__(self, site: Site, tab: gr.Tab, server: Server) -> None:
+        self._site, self._server = site, server
+        self._active = describe_profile(server.settings.profile)
+        with gr.Row():
+            with gr.Column(scale=1, min_width=300):
+                with gr.Column(visible=not site.public):
+                    self._source = site.menus.dropdown([("My sliders", _SLIDERS)], label="Timing")
+                    with gr.Column() as sliders:
+                        self._timing = Fields(
+                            ttft_ms=open_slider("TTFT (ms)", server.settings.profile.ttft_ms, 0, 5000, 10),
+                            tokens_per_s=open_slider(
+                                "Output tokens per second", server.settings.profile.tokens_per_s, 1, 1000
+                            ),
+                        )
+                    contents = [("Sample", "sample"), ("Echo", "echo"), ("Script", "script")]
+                    self._content = gr.Radio(contents, value="sample", label="Replies", elem_classes="tp-compact")
+                    apply = gr.Button("Serve this", variant="primary")
+                hint(
+                    "A request picks a preset by its model name, and overrides the timing with the headers "
+                    "X-Tokenpace-TTFT-Ms, X-Tokenpace-TPS and X-Tokenpace-Seed. X-Tokenpace-Fault forces 429, 500, "
+                    "503, hang, stall, error, drop or malformed. For exact timing under load, run tokenpace serve."
+                )
+            with gr.Column(scale=3, min_width=320):
+                url = gr.Textbox(
+                    label="Base URL", info="Any key and any model name will do.", buttons=["copy"], interactive=False
+                )
+                with gr.Tabs():
+                    for name, (filename, language) in _CLIENTS.items():
+                        with gr.Tab(name):
+                            template = gr.Textbox(read_text(asset_path("clients", filename)).rstrip(), visible=False)
+                            code = gr.Code(
+                                language=language,
+                                label=name,
+                                interactive=False,
+                                show_line_numbers=False,
+                                lines=1,
+                                wrap_lines=True,
+                            )
+                            tab.select(None, template, code, js=f"(code) => code.replace('ORIGIN', {_ORIGIN})")
+                gr.Button("Send a request from this page", size="md").click(None, js=_TRY_IT)
+                status = player(self._status())
+        timer = gr.Timer(1, active=False)
+
+        def watch(chosen: gr.SelectData) -> gr.Timer:
+            return gr.Timer(active=chosen.value == tab.label)
+
+        tab.select(None, None, url, js=f"() => {_ORIGIN} + '/v1'")
+        site.tabs.select(watch, None, timer, **QUIET)
+        gr.on([timer.tick, tab.select], self._status, None, status, concurrency_limit=8, **QUIET)
+        if not site.public:
+            self._source.change(lambda source: gr.update(visible=source == _SLIDERS), self._source, sliders, **QUIET)
+            apply.click(
+                self._apply, {self._source, self._content, site.menus.state, *self._timing.values()}, status, **QUIET
+            )
+
+    def _apply(self, values: Values) -> Scene:
+        key, shelf = values[self._source], values[self._site.menus.state]
+        with errors_as_toasts():
+            chosen = Profile.checked(**self._timing.read(values)) if key == _SLIDERS else shelf.get(key)
+            if isinstance(chosen, Profile):
+                self._server.source = Emulated(
+                    self._server.settings.changed(profile=chosen, content=values[self._content])
+                )
+                self._active = ("" if key == _SLIDERS else f"{chosen.name}: ") + describe_profile(chosen)
+            else:
+                self._server.source, self._active = Replayed(chosen), f"A replay of {shelf.label(key)}"
+        return self._status()
+
+    def _status(self) -> Scene:
+        ledger = self._server.ledger
+        figures = [
+            Figure("Requests", f"{ledger.requests:,}"),
+            Figure("Streaming now", f"{ledger.active:,}"),
+            Figure("Queued", f"{ledger.queued:,}"),
+            Figure("Schedule", "Behind" if ledger.behind else "On time"),
+        ]
+        head = ["Route", "Time", "Model", "State", "Tokens", "TTFT", "E2E"]
+        rows = [self._row(call) for call in reversed(list(ledger.calls)[-_SHOWN_CALLS:])]
+        report = {"figures": figures, "tables": [Table("Latest requests", head, rows)._asdict()] * bool(rows)}
+        return scene([], notes=[f"Serving {self._active}"], report=report) | {"id": "serve"}
+
+    def _row(self, call: Call) -> list[str]:
+        # A model's name is a visitor's own text, which other visitors must not see.
+        hidden = self._site.public and call.model not in self._server.source.model_names
+        model = "other" if hidden else f"{call.model!r:.40}".strip("'")
+        when = time.strftime("%H:%M:%S", time.localtime(call.started_at))
+        return [
+            call.route,
+            when,
+            model,
+            call.state,
+            f"{call.usage.output_tokens:,}",
+            duration(call.ttft_ms),
+            duration(call.e2e_ms),
+        ]
