@@ -6,6 +6,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
+from emulator.files import cache_path
 from emulator.progress import ignore_progress
 from routing.checkpoint import open_checkpoint
 from routing.onnx_convert.architecture import read_architecture
@@ -73,4 +74,12 @@ def write_gguf(model: str, path: Path, quantization: str = "Q8_0") -> Path:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+    return path
+
+
+def cached_gguf(model: str, quantization: str = "Q8_0") -> Path:
+    path = cache_path("benchmarks", f"{Path(model).name}-{quantization}.gguf")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_gguf(model, path.with_suffix(".partial"), quantization).rename(path)
     return path

@@ -88,9 +88,9 @@ def test_a_race_is_restored_from_its_link_by_another_server(visit, playground):
     unfold(page, "Share and export")
     press(page, "Make a link")
     box = page.get_by_label("Link to this set-up")
-    expect(box).to_have_value(re.compile(f"^{playground}.*setup="))
+    expect(box).to_have_text(re.compile(f"^{playground}.*setup="))
     with running_playground() as other:
-        page.goto(box.input_value().replace(playground, other))
+        page.goto(box.text_content().replace(playground, other))
         for _ in ("from the link", "from the restored controls"):
             reach(page, "emulate-2", "done")
             expect(lane(page, "emulate-2")).to_contain_text(re.compile("Groq.*Sentence by sentence"))

@@ -53,7 +53,7 @@ def test_an_endpoint_is_measured_and_its_twin_is_checked_and_served(visit, playg
     expect(page.get_by_text("Medians side by side")).to_be_visible()
 
     open_tab(page, "Serve")
-    expect(page.get_by_label("Base URL")).to_have_value(f"{playground}/v1")
+    expect(page.get_by_label("Base URL")).to_have_text(f"{playground}/v1")
     choose(page, "Timing", "Twin of theirs")
     press(page, "Serve this")
     expect(page.get_by_text("Serving Twin of theirs")).to_be_visible()
@@ -101,7 +101,8 @@ def test_the_snippets_work_and_another_page_gets_a_stream_unbuffered(playground,
     assert len(page.evaluate(FETCH, f"{playground}/v1/chat/completions")) > 3
     for name, runner in (("openai.txt", sys.executable), ("anthropic.txt", sys.executable), ("curl.sh", "sh")):
         code = asset_path("clients", name).read_text().replace("ORIGIN", playground)
-        assert "light" in subprocess.run([runner, "-c", code], capture_output=True, text=True, check=True).stdout
+        quick = code.replace('"tokenpace"', '"groq-2023"')
+        assert "light" in subprocess.run([runner, "-c", quick], capture_output=True, text=True, check=True).stdout
     page.evaluate(f"async () => {{ {asset_path('clients', 'fetch.js').read_text().replace('ORIGIN', playground)} }}")
 
 

@@ -19,7 +19,7 @@ from tokenpace.studio.duel import against_profile, against_runs, live_report, ru
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.ui.emulate_tab import EmulateTab
 from tokenpace.ui.generation_form import GenerationForm
-from tokenpace.ui.jobs import LONG_WORK, job_for, stop_button, unless_replaced
+from tokenpace.ui.jobs import LONG_WORK, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
 from tokenpace.ui.shelf import Item, Shelf
 from tokenpace.ui.site import Site, is_on, link_query
@@ -131,6 +131,7 @@ class CompareTab:
         shown = (real == _LIVE, twin == _SLIDERS, (real, twin) == (_LIVE, _MACHINE), recorded)
         return [gr.update(visible=each) for each in shown]
 
+    @cumulative
     def _race(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         with job_for(request, "compare") as job:
             yield {self._actions: gr.update(visible=False), self._recalibrate: False}

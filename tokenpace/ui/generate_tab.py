@@ -11,7 +11,7 @@ from tokenpace.studio.display import DisplayPolicy
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.summaries import generation_figures, time_by_component
 from tokenpace.ui.generation_form import GenerationForm
-from tokenpace.ui.jobs import LONG_WORK, job_for, stop_button, unless_replaced
+from tokenpace.ui.jobs import LONG_WORK, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import Updates, Values, download_path, offer, player
@@ -35,12 +35,12 @@ class GenerateTab:
         inputs = self._form.inputs | {self._streaming, site.menus.state}
         start.click(self._generate, inputs, [self._player, self._save, site.menus.state], **LONG_WORK)
 
+    @cumulative
     def _generate(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         with job_for(request, "generate") as job:
             saved: Updates = {self._save: gr.update(visible=False)}
             for shown in unless_replaced(job, self._scenes(LiveView(job, _EMPTY), values, saved)):
                 yield {self._player: shown} | saved
-                saved.clear()
 
     def _scenes(self, view: LiveView, values: Values, saved: Updates) -> Iterator[Scene]:
         policy = DisplayPolicy(kind="raw" if values[self._streaming] else "end")

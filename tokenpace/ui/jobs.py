@@ -5,7 +5,8 @@ import uuid
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
 
 import gradio as gr
 from starlette.requests import Request
@@ -15,13 +16,14 @@ from starlette.routing import Route
 from emulator.errors import TokenpaceError
 from emulator.progress import OnProgress, Progress
 from emulator.runs import Run
-from tokenpace.ui.widgets import QUIET
+from tokenpace.ui.widgets import QUIET, Updates
 
 if TYPE_CHECKING:
     from routing.engine.thread import Stream
 
 Result = TypeVar("Result")
 Shown = TypeVar("Shown")
+Parameters = ParamSpec("Parameters")
 
 BATCH_S = 0.25
 DISPLAY_DELAY_MS = 500
@@ -107,6 +109,20 @@ def job_for(request: gr.Request, place: str) -> Iterator[Job]:
     finally:
         job.stop()
         del _jobs[job.id]
+
+
+def cumulative(handler: Callable[Parameters, Iterator[Updates]]) -> Callable[Parameters, Iterator[Updates]]:
+    """Makes each yield repeat the earlier ones: of updates that reach the page together, Gradio keeps only the last."""
+
+    @wraps(handler)
+    def repeating(*arguments: Parameters.args, **options: Parameters.kwargs) -> Iterator[Updates]:
+        so_far: Updates = {}
+        for updates in handler(*arguments, **options):
+            so_far |= updates
+            # Copies, since Gradio takes an update apart as it sends it.
+            yield {part: dict(update) if isinstance(update, dict) else update for part, update in so_far.items()}
+
+    return repeating
 
 
 def unless_replaced(job: Job, updates: Iterator[Shown]) -> Iterator[Shown]:

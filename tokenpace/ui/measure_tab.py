@@ -25,7 +25,7 @@ from tokenpace.studio.survey import survey
 from tokenpace.summaries import Table, short_name
 from tokenpace.ui.compare_tab import CompareTab
 from tokenpace.ui.emulate_tab import EmulateTab
-from tokenpace.ui.jobs import LONG_WORK, Stopped, job_for, stop_button, unless_replaced
+from tokenpace.ui.jobs import LONG_WORK, Stopped, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView
 from tokenpace.ui.measure_form import MeasureForm
 from tokenpace.ui.shelf import Shelf
@@ -54,6 +54,9 @@ class MeasureTab:
         with gr.Row():
             with gr.Column(scale=1, min_width=300):
                 self._form = MeasureForm(site)
+                self._number = gr.Number(
+                    1, label="Play request", info="Or click its bar in the timeline.", precision=0, visible=False
+                )
             with gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"):
                 with gr.Row():
                     start = gr.Button("Measure", variant="primary", scale=3)
@@ -64,9 +67,6 @@ class MeasureTab:
                     send = gr.Button("Send a twin to Emulate", size="md")
                     self._save = gr.DownloadButton("Save the trace", size="md")
                 self._player = player(scene(_EMPTY, notes=_INTRODUCTION))
-                self._number = gr.Number(
-                    1, label="Play request", info="Or click its bar in the timeline.", precision=0, visible=False
-                )
         self._result = gr.State(None)
 
         shelf = site.menus.state
@@ -79,6 +79,7 @@ class MeasureTab:
         check.click(self._check, [self._result, shelf], compare.outputs, **QUIET)
         send.click(self._send, [self._result, shelf], emulate.outputs, **QUIET)
 
+    @cumulative
     def _measure(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         with job_for(request, "measure") as job:
             yield {self._actions: gr.update(visible=False), self._number: gr.update(visible=False)}

@@ -1,7 +1,6 @@
 """Serve: the mock that runs beside the page, how to call it, and who is calling."""
 
 import time
-from typing import Literal
 
 import gradio as gr
 
@@ -14,18 +13,11 @@ from tokenpace.server.sources.replayed import Replayed
 from tokenpace.studio.scenes import Scene, scene
 from tokenpace.summaries import Figure, Table, describe_profile, duration
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Fields, Values, errors_as_toasts, hint, open_slider, player
+from tokenpace.ui.widgets import QUIET, Fields, Values, copyable, errors_as_toasts, hint, open_slider, player
 
 _SLIDERS = "sliders"
-_CLIENTS: dict[str, tuple[str, Literal["shell", "python", "javascript"]]] = {
-    "curl": ("curl.sh", "shell"),
-    "OpenAI": ("openai.txt", "python"),
-    "Anthropic": ("anthropic.txt", "python"),
-    "fetch": ("fetch.js", "javascript"),
-}
+_CLIENTS = {"curl": "curl.sh", "OpenAI": "openai.txt", "Anthropic": "anthropic.txt", "fetch": "fetch.js"}
 _SHOWN_CALLS = 12
-# Only the browser knows the address that it reached the page at.
-_ORIGIN = "new URL('.', location).href.slice(0, -1)"
 _TRY_IT = """() => { fetch("v1/chat/completions", {method: "POST", body: JSON.stringify(
   {stream: true, max_tokens: 40, messages: [{role: "user", content: "Hello"}]})}).then((reply) => reply.text()); }"""
 
@@ -54,22 +46,12 @@ class ServeTab:
                     "503, hang, stall, error, drop or malformed. For exact timing under load, run tokenpace serve."
                 )
             with gr.Column(scale=3, min_width=320):
-                url = gr.Textbox(
-                    label="Base URL", info="Any key and any model name will do.", buttons=["copy"], interactive=False
-                )
+                copyable("Base URL", "ORIGIN/v1", one_line=True)
                 with gr.Tabs():
-                    for name, (filename, language) in _CLIENTS.items():
+                    for name, filename in _CLIENTS.items():
                         with gr.Tab(name):
-                            template = gr.Textbox(read_text(asset_path("clients", filename)).rstrip(), visible=False)
-                            code = gr.Code(
-                                language=language,
-                                label=name,
-                                interactive=False,
-                                show_line_numbers=False,
-                                lines=1,
-                                wrap_lines=True,
-                            )
-                            tab.select(None, template, code, js=f"(code) => code.replace('ORIGIN', {_ORIGIN})")
+                            snippet = read_text(asset_path("clients", filename)).rstrip()
+                            copyable("Any key and any model name will do.", snippet)
                 gr.Button("Send a request from this page", size="md").click(None, js=_TRY_IT)
                 status = player(self._status())
         timer = gr.Timer(1, active=False)
@@ -77,7 +59,6 @@ class ServeTab:
         def watch(chosen: gr.SelectData) -> gr.Timer:
             return gr.Timer(active=chosen.value == tab.label)
 
-        tab.select(None, None, url, js=f"() => {_ORIGIN} + '/v1'")
         site.tabs.select(watch, None, timer, **QUIET)
         gr.on([timer.tick, tab.select], self._status, None, status, concurrency_limit=8, **QUIET)
         if not site.public:

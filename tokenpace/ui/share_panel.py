@@ -8,14 +8,12 @@ from emulator.errors import TokenpaceError
 from tokenpace.studio.export import VideoSettings, export
 from tokenpace.studio.links import setup_query
 from tokenpace.studio.setup import LANE_LETTERS
-from tokenpace.ui.jobs import LONG_WORK, Stopped, job_for, stop_button
+from tokenpace.ui.jobs import LONG_WORK, Stopped, cumulative, job_for, stop_button
 from tokenpace.ui.setup_form import SetupForm
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Updates, Values, download_path, errors_as_toasts, hint, offer
+from tokenpace.ui.widgets import QUIET, Updates, Values, copyable, download_path, errors_as_toasts, hint, offer
 
 _FORMATS = [("HTML page", ".html"), ("GIF", ".gif"), ("MP4", ".mp4"), ("CSV", ".csv"), ("Trace", ".json")]
-# Only the browser knows the address that it reached the page at.
-_COMPLETE_LINK = "(query) => `${location.origin}${location.pathname}?${query}&autoplay=1`"
 
 
 class SharePanel:
@@ -23,8 +21,7 @@ class SharePanel:
         self._form = form
         with gr.Accordion("Share and export", open=False):
             make_link = gr.Button("Make a link", size="md")
-            query = gr.Textbox(visible=False)
-            link = gr.Textbox(label="Link to this set-up", max_lines=1, buttons=["copy"], interactive=False)
+            link = copyable("Link to this set-up", one_line=True)
             self._format = gr.Radio(_FORMATS, value=".html", label="File format")
             self._dark = gr.Checkbox(label="Dark video")
             with gr.Row():
@@ -34,9 +31,9 @@ class SharePanel:
             self._file = gr.File(label="Your export", visible=False)
         with gr.Accordion("The display policy as code", open=False) as code_box:
             self._lane = gr.Radio(list(LANE_LETTERS), value="A", label="Lane")
-            code = gr.Code(language="javascript", label="Snippet", interactive=False, show_line_numbers=False)
+            code = copyable("JavaScript")
 
-        make_link.click(self._query, form.inputs, query, **QUIET).success(None, query, link, js=_COMPLETE_LINK)
+        make_link.click(self._link, form.inputs, link, **QUIET)
         export_inputs = form.inputs | {self._format, self._dark}
         make_file.click(self._export, export_inputs, [self._status, self._file], **LONG_WORK)
         policy_changes = [editor.policy["kind"].input for editor in form.editors]  # type: ignore[attr-defined]
@@ -44,9 +41,9 @@ class SharePanel:
         triggers = [code_box.expand, self._lane.input, *policy_changes]
         gr.on(triggers, self._snippet, form.inputs | {self._lane}, code, trigger_mode="always_last", **QUIET)
 
-    def _query(self, values: Values) -> str:
+    def _link(self, values: Values) -> str:
         with errors_as_toasts():
-            return setup_query(self._form.read(values))
+            return f"ORIGIN/?{setup_query(self._form.read(values))}&autoplay=1"
 
     def _snippet(self, values: Values) -> str:
         try:
@@ -55,6 +52,7 @@ class SharePanel:
             return f"// {error}"
         return setup.lanes[-1].policy.snippet(setup.look.locale)
 
+    @cumulative
     def _export(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         with errors_as_toasts(), job_for(request, "export") as job:
             yield {self._status: "", self._file: gr.update(visible=False)}

@@ -37,6 +37,10 @@ _OPEN_SLIDER = (
     '<div class="tp-open-slider"><span>{caption}</span><input type="number" step="any" aria-label="{caption}">'
     '<input type="range" min="{least}" max="{most}" step="{step}" aria-label="{caption} slider"></div>'
 )
+_COPYABLE = (
+    '<div class="tp-copyable {classes}"><span>{caption}</span><button></button>'
+    '<pre tabindex="0" role="group" aria-label="{caption}"></pre></div>'
+)
 
 
 def player(scene: Scene | None, kind: str = "Player") -> gr.HTML:
@@ -69,6 +73,17 @@ def hint(text: str = "") -> gr.HTML:
     show = 'const show = () => (element.firstElementChild.textContent = props.value); watch("value", show); show();'
     return gr.HTML(
         text, html_template='<p class="tp-hint"></p>', js_on_load=show, apply_default_css=False, elem_classes="tp-bare"
+    )
+
+
+def copyable(caption: str, text: str = "", one_line: bool = False) -> gr.HTML:
+    """The page's own address takes the place of ORIGIN in the text."""
+    return gr.HTML(
+        text,
+        html_template=_COPYABLE.format(caption=caption, classes="tp-one-line" * one_line),
+        js_on_load=read_text(asset_path("page", "copyable.js")),
+        apply_default_css=False,
+        elem_classes="tp-bare",
     )
 
 

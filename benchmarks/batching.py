@@ -1,0 +1,57 @@
+"""Many streams, through each server's HTTP API: throughput, the prefix cache, and a profile that knows about load."""
+
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+import typer
+
+import tokenpace
+from benchmarks.servers import measure, small_model_servers
+from emulator.load import Limits, levels
+from emulator.prompts import sample_prompts
+from emulator.runs import Run
+
+_STREAMS = (1, 2, 4, 8)
+
+
+def main(
+    llama_server: Annotated[Path | None, typer.Option(help="A native build's llama-server.")] = None, rounds: int = 3
+) -> None:
+    prompts = sample_prompts("english")
+    runs: defaultdict[tuple[str, int], list[Run]] = defaultdict(list)
+    rates: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+    with small_model_servers(llama_server) as urls:
+        for url in urls.values():
+            measure(url, prompts=prompts, concurrency=[8], max_tokens=2)
+        for _ in range(rounds):
+            for streams in _STREAMS:
+                for name, url in urls.items():
+                    batch = measure(url, True, prompts=prompts, concurrency=[streams], max_tokens=128)
+                    runs[name, streams] += batch
+                    rates[name, streams].append(levels(batch, Limits())[0].output_tokens_per_s or 0)
+        print("| Server | " + " | ".join(map(str, _STREAMS)) + " | 8 over 1 | TPOT error at 4 |\n|---|" + "--:|" * 6)
+        for name in urls:
+            totals = [median(rates[name, streams]) for streams in _STREAMS]
+            profile = tokenpace.fit([run for streams in (1, 2, 8) for run in runs[name, streams]])
+            error = tokenpace.compare(runs[name, 4], profile).error_pct["tpot"]
+            print(
+                f"| {name} | {' | '.join(f'{each:.0f}' for each in totals)} | {totals[-1] / totals[0]:.2f} | {error:.1f}% |"
+            )
+
+        prefix = " ".join((prompts or []) * 2)
+        asks = [
+            measure(
+                urls["tokenpace"], warm, prompts=[f"{prefix}\n\nAnswer number {number}."], cached=True, max_tokens=1
+            )[0]
+            for number, warm in enumerate([False, True] * 4)
+        ]
+        cold, warm = (median(run.metrics.ttft_ms or 0 for run in asks[first::2]) for first in (2, 3))
+        print(
+            f"{asks[-1].cached_tokens} of {asks[-1].prompt_tokens} tokens cached: TTFT {cold:.0f} ms cold, {warm:.0f} ms warm"
+        )
+
+
+if __name__ == "__main__":
+    typer.run(main)
