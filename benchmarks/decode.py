@@ -12,6 +12,7 @@ from statistics import median
 from typing import Annotated, Any
 
 import numpy as np
+import onnx
 import typer
 
 import tokenpace
@@ -98,6 +99,15 @@ def _transformers(model: str) -> Timer:
     return timer
 
 
+def _bytes_a_step(path: Path) -> int:
+    graph = onnx.load(path, load_external_data=False).graph
+    read_whole = {name for node in graph.node if node.op_type != "Gather" for name in node.input}
+    tensors = [tensor for tensor in graph.initializer if tensor.name in read_whole]
+    return sum(
+        int(np.prod(each.dims)) * onnx.helper.tensor_dtype_to_np_dtype(each.data_type).itemsize for each in tensors
+    )
+
+
 def _bandwidth() -> float:
     """Bytes a second that all threads read, each from a buffer far larger than the caches."""
     buffers = [np.ones(400_000_000, np.uint8) for _ in range(thread_count())]
@@ -152,7 +162,7 @@ def main(
     for _ in range(_REPLY):
         engine.step()
     print(f"Outside ONNX Runtime: {1 - stopwatch.seconds / (time.perf_counter() - started):.1%} of a step")
-    read = cache_path("onnx", loaded.identity, "weights.bin").stat().st_size * median(
+    read = _bytes_a_step(cache_path("onnx", loaded.identity, "model.onnx")) * median(
         rate for rate, _ in rates["tokenpace"]
     )
     print(

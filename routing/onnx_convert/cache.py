@@ -20,8 +20,8 @@ from routing.tokenizer import ModelTokenizer
 GRAPH_FILE = "model.onnx"
 EMBEDDINGS_FILE = "embeddings.npy"
 
-_SAMPLE_TOKENS = 512
-_GRAPH_VERSION = 1  # Raise it when the graph or the quantiser changes; older conversions are then ignored.
+_SAMPLE_TOKENS = 1536
+_GRAPH_VERSION = 2  # Raise it when the graph or the quantiser changes; older conversions are then ignored.
 
 
 def converted_folder(checkpoint: Checkpoint, precision: Precision) -> Path:

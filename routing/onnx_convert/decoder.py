@@ -7,6 +7,7 @@ needs [slots, width, ...]: `to_slots` gathers the packed rows into that shape, a
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from onnx import TensorProto
 
 from routing.backends.interface import Floats
 from routing.onnx_convert.architecture import Architecture
@@ -17,6 +18,11 @@ from routing.onnx_convert.writer import GraphWriter
 from routing.settings import Precision
 
 EMBEDDINGS = "model.embed_tokens"
+
+# In int4, two parts keep 8 bits. By the Fisher information of SmolLM2-1.7B, they cause the most error for their size:
+# the query, key and value projections of all but the last layers, and the last MLP.
+_EIGHT_BIT_ATTENTION_DEPTH = 0.8
+_RESCORED_TOKENS = 64
 
 
 class DecoderBuilder:
@@ -39,15 +45,33 @@ class DecoderBuilder:
                 layer.balance(shape)
             normed, residual = self._add_and_norm(residual, update, layer.attention_norm)
             normed, residual = self._add_and_norm(residual, self._attention(normed, layer, index), layer.mlp_norm)
-            update = self._mlp(normed, layer)
+            update = self._mlp(normed, layer, 8 if index == shape.layers - 1 else None)
 
         on_layer(shape.layers)
         final_norm = weights.joined("model.norm.weight")
         normed, _ = self._add_and_norm(residual, update, final_norm)
         head = Linear.read(weights, EMBEDDINGS if shape.tied_embeddings else "lm_head")
         head.activations = rms_norm(states, final_norm, shape)
-        # The head's errors reach the choice of token unfiltered, so it never goes below 8 bits.
-        self._linear(graph.node("Gather", normed, "rows", outputs=["hidden"]), head, bits=8, outputs=["logits"])
+        hidden = graph.node("Gather", normed, "rows", outputs=["hidden"])
+        if self._bits == 4:
+            self._rescore(self._linear(hidden, head), hidden, head.weight)
+        else:
+            self._linear(hidden, head, outputs=["logits"])
+
+    def _rescore(self, rough: str, hidden: str, weight: Floats) -> None:
+        """The head's errors reach the choice of token unfiltered, so the likeliest tokens get exact logits."""
+        graph = self._graph
+        count, last_axis = (graph.constant(np.array([value], np.int64)) for value in (_RESCORED_TOKENS, -1))
+        likeliest = graph.fresh_name("likeliest")
+        graph.node("TopK", rough, count, outputs=[graph.fresh_name("values"), likeliest], sorted=0)
+        # The table is mapped from disk, so only the rows that are looked up take memory.
+        rows = graph.node(
+            "Cast", graph.node("Gather", graph.constant(weight.astype(np.float16)), likeliest), to=TensorProto.FLOAT
+        )
+        exact = graph.node("MatMul", rows, graph.node("Unsqueeze", hidden, last_axis))
+        graph.node(
+            "ScatterElements", rough, likeliest, graph.node("Squeeze", exact, last_axis), outputs=["logits"], axis=1
+        )
 
     def _declare(self) -> None:
         graph, shape = self._graph, self._shape
@@ -66,7 +90,7 @@ class DecoderBuilder:
 
     def _attention(self, normed: str, layer: Layer, index: int) -> str:
         graph, shape = self._graph, self._shape
-        qkv = self._linear(normed, layer.qkv)
+        qkv = self._linear(normed, layer.qkv, 8 if index + 1 <= _EIGHT_BIT_ATTENTION_DEPTH * shape.layers else None)
         if layer.head_norms:
             qkv = self._norm_each_head(qkv, *layer.head_norms)
 
@@ -94,10 +118,10 @@ class DecoderBuilder:
         normed = (self._norm(query, query_scale), self._norm(key, key_scale), value)
         return graph.node("Flatten", graph.node("Concat", *normed, axis=1))
 
-    def _mlp(self, normed: str, layer: Layer) -> str:
+    def _mlp(self, normed: str, layer: Layer, bits: int | None) -> str:
         # QuickGelu with alpha 1 is SiLU in one kernel.
-        gate = self._graph.node("QuickGelu", self._linear(normed, layer.gate), alpha=1.0)
-        return self._linear(self._graph.node("Mul", gate, self._linear(normed, layer.up)), layer.down)
+        gate = self._graph.node("QuickGelu", self._linear(normed, layer.gate, bits), alpha=1.0)
+        return self._linear(self._graph.node("Mul", gate, self._linear(normed, layer.up, bits)), layer.down, bits)
 
     def _norm(self, value: str, scale: Floats) -> str:
         graph = self._graph

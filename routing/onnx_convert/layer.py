@@ -8,6 +8,8 @@ from routing.backends.interface import Floats
 from routing.onnx_convert.architecture import Architecture
 from routing.onnx_convert.weights import Weights
 
+_PASSAGE_TOKENS = 384  # The sample is read as separate passages, since attention costs the square of a length.
+
 
 @dataclass
 class Linear:
@@ -70,10 +72,8 @@ class Layer:
         if self.head_norms:
             query, key = rms_norm(query, self.head_norms[0], shape), rms_norm(key, self.head_norms[1], shape)
         key, value = (part.repeat(shape.heads // shape.kv_heads, axis=0) for part in (key, value))
-        scores = _rotate(query, shape) @ _rotate(key, shape).swapaxes(1, 2) * shape.head_size**-0.5
-        scores += np.triu(np.full((tokens, tokens), -np.inf, np.float32), 1)
-        attention = np.exp(scores - scores.max(-1, keepdims=True))
-        attended = attention @ value / attention.sum(-1, keepdims=True)
+        passages = (np.array_split(part, -(-tokens // _PASSAGE_TOKENS), axis=1) for part in (query, key, value))
+        attended = np.concatenate([_attend(q, k, v, shape) for q, k, v in zip(*passages, strict=True)], axis=1)
         states = states + self.out.observe(attended.swapaxes(0, 1).reshape(tokens, -1))
 
         normed = rms_norm(states, self.mlp_norm, shape)
@@ -94,6 +94,13 @@ class Layer:
 
 def rms_norm(states: Floats, scale: Floats, shape: Architecture) -> Floats:
     return states / np.sqrt(np.square(states).mean(-1, keepdims=True) + shape.norm_epsilon) * scale
+
+
+def _attend(query: Floats, key: Floats, value: Floats, shape: Architecture) -> Floats:
+    scores = _rotate(query, shape) @ _rotate(key, shape).swapaxes(1, 2) * shape.head_size**-0.5
+    scores += np.triu(np.full(scores.shape[1:], -np.inf, np.float32), 1)
+    attention = np.exp(scores - scores.max(-1, keepdims=True))
+    return attention @ value / attention.sum(-1, keepdims=True)
 
 
 def _rotate(heads: Floats, shape: Architecture) -> Floats:

@@ -11,6 +11,7 @@ from routing.backends.onnx_backend import OnnxBackend
 from routing.backends.torch_backend import TorchBackend
 from routing.backends.torch_packed import PackedTorchBackend
 from routing.model import load_model
+from routing.onnx_convert.weights import Weights
 from routing.settings import ModelSpec
 from tests import tiny
 
@@ -72,6 +73,16 @@ def test_int4_is_close_and_worse_than_int8(tmp_path):
     logits, _ = reference(folder)
     int8, int4 = (np.linalg.norm(in_chunks(backend_of(folder, kind))[0] - logits) for kind in ("int8", "int4"))
     assert int8 < int4 / 3 < 0.2 * np.linalg.norm(logits)
+
+
+def test_int4_gives_its_likeliest_tokens_exact_logits_and_takes_a_feed_with_no_rows(tmp_path):
+    backend = backend_of(tiny.save_model(tmp_path), precision="int4")
+    sequence = backend.open()
+    backend.forward([Feed(sequence, TOKENS[:40], rows=0)])
+    [(logits, hidden)] = backend.forward([Feed(sequence, TOKENS[40:43], rows=3)])
+    exact = hidden @ Weights([tmp_path / "model.safetensors"]).joined("lm_head.weight").T
+    assert np.sort(logits)[:, -20:] == pytest.approx(np.sort(exact)[:, -20:], abs=0.01)
+    assert abs(logits - exact).max() > 0.1
 
 
 def test_an_older_config_spells_rope_scaling_differently(tmp_path):
