@@ -43,7 +43,7 @@ class Chat {
     this.#turnId = `${Date.now()}-${Math.random()}`;
     this.input.value = "";
     this.button.disabled = true;
-    const lanes = [{ ...this.blank.lanes[0], status: "running" }];
+    const lanes = JSON.stringify([{ ...JSON.parse(this.blank.lanes)[0], status: "running" }]);
     this.#show({ ...this.blank, id: this.#turnId, autoplay: "now", lanes, look: { ...this.blank.look, prompt } });
     this.input.focus();
     send({ id: this.#turnId, prompt, history: this.#turns });

@@ -49,7 +49,8 @@ class Player {
     return Math.max(0, ...this.lanes.map((lane) => lane.lastMs));
   }
 
-  load(scene) {
+  load(packed) {
+    const scene = { ...packed, lanes: JSON.parse(packed.lanes) };
     const grown = scene.id === this.scene.id && scene.lanes.length === this.lanes.length;
     this.scene = scene;
     this.#showMessage();
@@ -118,7 +119,7 @@ class Player {
   /** The page around the player is busiest just as a scene arrives, which would make the first token late. */
   async #playOnceCalm() {
     const { take } = this;
-    const giveUpAt = performance.now() + 1500;
+    const giveUpAt = performance.now() + 4000;
     for (let smooth = 0; smooth < CALM_FRAMES && performance.now() < giveUpAt && !document.hidden; ) {
       const before = performance.now();
       await new Promise(requestAnimationFrame);

@@ -59,11 +59,7 @@ def unfold(page, name):
 
 
 def open_tab(page, name):
-    if not page.get_by_role("tab", name=name, exact=True).is_visible():
-        page.locator(".overflow-menu > button").first.click()
-        page.locator(".overflow-dropdown").get_by_text(name, exact=True).click()
-    else:
-        page.get_by_role("tab", name=name, exact=True).click()
+    page.get_by_role("tab", name=name, exact=True).click()
 
 
 def fill(page, label, value):

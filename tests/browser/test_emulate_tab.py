@@ -167,3 +167,13 @@ def test_every_tab_passes_axe_and_fits_the_screen(visit, scheme, width):
         results = Axe().run(page, options={"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"]})
         assert not results.violations_count, f"{tab}: {results.generate_report()}"
         assert page.evaluate("document.documentElement.scrollWidth") <= width, tab
+
+
+def test_a_plain_visit_goes_idle_and_runs_no_model(visit):
+    page = visit()
+    page.evaluate(
+        "() => { const ask = requestAnimationFrame; requestAnimationFrame = (f) => (window.asked++, ask(f)); }"
+    )
+    page.wait_for_function("() => { const idle = window.asked === 0; window.asked = 0; return idle; }", polling=1000)
+    open_tab(page, "Compare")
+    expect(lane(page, "real")).to_have_text(re.compile("^RealReady"))

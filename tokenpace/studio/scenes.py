@@ -5,6 +5,7 @@ delay); `progress`, `error` and `notes` above the lanes; `charts`, `band`, `time
 below them.
 """
 
+import json
 import uuid
 from collections.abc import Sequence
 from functools import cache
@@ -38,7 +39,12 @@ def player_style() -> str:
 
 
 def scene(lanes: Sequence[Lane], look: Look | None = None, **parts: Any) -> Scene:
-    return {"id": uuid.uuid4().hex, "look": dict(look or Look()), "lanes": list(lanes), **parts}
+    return {"id": uuid.uuid4().hex, "look": dict(look or Look()), "lanes": packed(lanes), **parts}
+
+
+def packed(lanes: Sequence[Lane]) -> str:
+    """Lanes travel as one string: Gradio copies an object node by node at every event, which costs whole frames."""
+    return json.dumps(list(lanes), ensure_ascii=False, separators=(",", ":"))
 
 
 def lane(

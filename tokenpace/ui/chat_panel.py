@@ -15,7 +15,7 @@ from emulator.tokenizing import Piece
 from emulator.validation import Settings, Text, validate
 from routing.settings import Generation, Sampling
 from routing.workbench import check_prompt, shared_workbench
-from tokenpace.studio.scenes import Scene, lane, scene
+from tokenpace.studio.scenes import Scene, lane, packed, scene
 from tokenpace.studio.setup import Setup
 from tokenpace.ui.generation_form import download_notice
 from tokenpace.ui.jobs import LONG_WORK, Job, job_for, stop_jobs
@@ -136,7 +136,7 @@ def _slowed(real: list[Event], slots: Sequence[Event], head_start_ms: float, end
 def _reply_scene(setup: Setup, turn: _Turn, events: Sequence[Event], status: str) -> Scene:
     # Chat replies are written in Markdown, so it is always on here.
     reply = lane("chat", "the assistant", events, status, policy=setup.lanes[0].policy, markdown=True)
-    return {"reply_to": turn.id, "lanes": [reply]}
+    return {"reply_to": turn.id, "lanes": packed([reply])}
 
 
 def _read_script(path: str) -> tuple[Script, str]:

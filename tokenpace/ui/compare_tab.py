@@ -70,7 +70,6 @@ class CompareTab:
                     self._save_trace = gr.DownloadButton("Save the trace", size="md")
                     self._save_profile = gr.DownloadButton("Save the profile", size="md")
         self._profile = gr.State(None)
-        self._autoplay = gr.State(False)
 
         own = {
             self.real,
@@ -94,8 +93,9 @@ class CompareTab:
             trigger_mode="always_last",
             **QUIET,
         )
-        site.page.load(self._open_link, None, [*self._form.outputs, site.tabs, self._player, self._autoplay], **QUIET)
-        gr.on([start.click, self._autoplay.change], self._race, inputs, [*outputs, menus.state], **LONG_WORK)
+        opened = site.page.load(self._open_link, None, [*self._form.outputs, site.tabs, self._player], **QUIET)
+        opened.success(self._race_if_linked, inputs, [*outputs, menus.state], **LONG_WORK)
+        start.click(self._race, inputs, [*outputs, menus.state], **LONG_WORK)
         send.click(self._send, [self._profile, menus.state], emulate.outputs, **QUIET)
         upload.upload(self._load, [upload, menus.state], [self.real, self._twin, menus.state], **QUIET)
 
@@ -113,10 +113,18 @@ class CompareTab:
             return gr.skip()
         here = {self._site.tabs: gr.update(selected="compare")}
         try:
-            return here | self._form.show_link(query) | {self._autoplay: is_on(query, "autoplay")}
+            return here | self._form.show_link(query)
         except TokenpaceError as error:
             message = f"This link cannot be used, so these are the defaults. {error}"
             return here | {self._player: scene(_EMPTY, error=message)}
+
+    def _race_if_linked(self, values: Values, request: gr.Request) -> Iterator[Updates]:
+        query = link_query(request, "compare") or {}
+        try:
+            self._form.show_link(query)
+        except TokenpaceError:
+            query = {}  # `_open_link` has said why.
+        yield from self._race(values, request) if is_on(query, "autoplay") else [gr.skip()]
 
     def _load(self, path: str, shelf: Shelf) -> Updates:
         with errors_as_toasts():

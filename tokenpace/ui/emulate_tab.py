@@ -21,7 +21,10 @@ class EmulateTab:
         with gr.Row():
             with gr.Column(scale=1, min_width=300) as controls:
                 self.form = SetupForm(site)
-            with gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"), gr.Tabs() as self._views:
+            with (
+                gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"),
+                gr.Tabs(overflow_behavior="wrap") as self._views,
+            ):
                 with gr.Tab("Play", id="play", render_children=True):
                     play = gr.Button("Play", variant="primary")
                     self.player = player(scene([lane("emulate", "Emulated stream")]))

@@ -7,7 +7,7 @@ from emulator.progress import Progress
 from emulator.runs import Event, Run
 from routing.settings import Generation
 from routing.workbench import Prepared, shared_workbench
-from tokenpace.studio.scenes import Lane, Scene, lane, scene
+from tokenpace.studio.scenes import Lane, Scene, lane, packed, scene
 from tokenpace.summaries import duration, short_name
 from tokenpace.ui.jobs import DISPLAY_DELAY_MS, Job, Stopped
 
@@ -18,7 +18,7 @@ class LiveView:
     """One run's scenes. They share an id, so the player grows its lanes rather than starting again."""
 
     def __init__(self, job: Job, empty_lanes: Sequence[Lane]) -> None:
-        self.job = job
+        self.job, self._empty_lanes = job, empty_lanes
         self._base = scene(empty_lanes, job=job.id, reveal=True)
 
     def progress(self, progress: Progress) -> Scene:
@@ -26,7 +26,7 @@ class LiveView:
 
     def failure(self, error: TokenpaceError) -> Scene:
         stopped = isinstance(error, Stopped)
-        lanes = [each | {"status": "cancelled" if stopped else "failed"} for each in self._base["lanes"]]
+        lanes = [each | {"status": "cancelled" if stopped else "failed"} for each in self._empty_lanes]
         return scene(lanes, autoplay=True, error=None if stopped else str(error))
 
     def prepare(self, generation: Generation) -> Generator[Scene, None, Prepared]:
@@ -48,7 +48,7 @@ class LiveView:
 
     def playing(self, lanes: list[Lane], elapsed_ms: float = 0) -> Scene:
         live = {"elapsed_ms": elapsed_ms, "delay_ms": DISPLAY_DELAY_MS}
-        return self._base | {"id": self.job.id, "lanes": lanes, "live": live, "charts": ["curves"]}
+        return self._base | {"id": self.job.id, "lanes": packed(lanes), "live": live, "charts": ["curves"]}
 
 
 def real_lane(prepared: Prepared, events: Sequence[Event], status: str) -> Lane:

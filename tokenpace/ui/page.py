@@ -31,7 +31,7 @@ def build_page(models: ModelPair, public: bool, server: Server) -> gr.Blocks:
     ) as page:
         gr.HTML(_BRAND, apply_default_css=False, elem_classes="tp-bare")
         menus = ShelfMenus()
-        with gr.Tabs() as tabs:
+        with gr.Tabs(overflow_behavior="wrap") as tabs:
             site = Site(page, tabs, menus, models, public)
             with gr.Tab("Emulate", id="emulate"):
                 emulate = EmulateTab(site)

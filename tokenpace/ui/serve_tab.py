@@ -47,7 +47,7 @@ class ServeTab:
                 )
             with gr.Column(scale=3, min_width=320):
                 copyable("Base URL", "ORIGIN/v1", one_line=True)
-                with gr.Tabs():
+                with gr.Tabs(overflow_behavior="wrap"):
                     for name, filename in _CLIENTS.items():
                         with gr.Tab(name):
                             snippet = read_text(asset_path("clients", filename)).rstrip()

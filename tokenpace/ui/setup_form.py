@@ -36,7 +36,7 @@ class SetupForm:
         )
         self.editors: list[LaneEditor] = []
         self._lane_tabs: list[gr.Tab] = []
-        with gr.Tabs(elem_classes="tp-lane-tabs") as self.lane_switch:
+        with gr.Tabs(overflow_behavior="wrap", elem_classes="tp-lane-tabs") as self.lane_switch:
             for index, (ttft_ms, tokens_per_s) in enumerate(_STARTING_PACES):
                 with gr.Tab(f"Lane {LANE_LETTERS[index]}", id=index, visible=index == 0) as tab:
                     lane = LaneSetup(profile=Profile(ttft_ms=ttft_ms, tokens_per_s=tokens_per_s))
