@@ -36,9 +36,8 @@ def main(
             totals = [median(rates[name, streams]) for streams in _STREAMS]
             profile = tokenpace.fit([run for streams in (1, 2, 8) for run in runs[name, streams]])
             error = tokenpace.compare(runs[name, 4], profile).error_pct["tpot"]
-            print(
-                f"| {name} | {' | '.join(f'{each:.0f}' for each in totals)} | {totals[-1] / totals[0]:.2f} | {error:.1f}% |"
-            )
+            cells = " | ".join(f"{each:.0f}" for each in totals)
+            print(f"| {name} | {cells} | {totals[-1] / totals[0]:.2f} | {error:.1f}% |")
 
         prefix = " ".join((prompts or []) * 2)
         asks = [
@@ -49,7 +48,7 @@ def main(
         ]
         cold, warm = (median(run.metrics.ttft_ms or 0 for run in asks[first::2]) for first in (2, 3))
         print(
-            f"{asks[-1].cached_tokens} of {asks[-1].prompt_tokens} tokens cached: TTFT {cold:.0f} ms cold, {warm:.0f} ms warm"
+            f"{asks[-1].cached_tokens} of {asks[-1].prompt_tokens} cached: TTFT {cold:.0f} ms cold, {warm:.0f} ms warm"
         )
 
 

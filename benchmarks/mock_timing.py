@@ -1,4 +1,4 @@
-"""How exactly the mock keeps time, beside guidellm's. The server has one core and this thin client another. Linux only."""
+"""How exactly the mock keeps time, beside guidellm's. Server and client each have a core. Linux only."""
 
 import http.client
 import json
@@ -55,7 +55,8 @@ def _server(command: list[object]) -> Iterator[tuple[int, psutil.Process, float]
 
 def _distances_ms(port: int, streams: int, rate: int, tokens: int) -> np.ndarray:
     """[streams, tokens]: arrival less schedule, where a schedule starts when its request is sent."""
-    head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: {len(_body(tokens))}\r\n\r\n"
+    head = "POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
+    head += f"Content-Length: {len(_body(tokens))}\r\n\r\n"
     sockets = [socket.create_connection(("127.0.0.1", port)) for _ in range(streams)]
     unsent, by_number = sockets.copy(), {each.fileno(): each for each in sockets}
     times: dict[int, list[float]] = {number: [] for number in by_number}
@@ -106,7 +107,7 @@ def _as_measured(guidellm: Path | None) -> None:
         url, report = f"http://127.0.0.1:{port}", Path(folder) / "report.json"
         profile = tokenpace.fit(measure(url, prompts=["Hi"], requests=5, max_tokens=50, warmups=1))
         print(
-            f"Set: {_TTFT_MS} ms, 50 tok/s. Our measure and fit: {profile.wait_ms(8):.1f} ms, {1000 / profile.step_ms(33):.2f} tok/s"
+            f"Set: {_TTFT_MS} ms, 50 tok/s. Fitted: {profile.wait_ms(8):.1f} ms, {1000 / profile.step_ms(33):.2f} tok/s"
         )
         if guidellm:
             settings = {

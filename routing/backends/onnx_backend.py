@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from routing.backends.huge_pages import huge_pages_for_new_memory
 from routing.backends.interface import BLOCK_TOKENS, SHARED_FEED_TOKENS, Feed, Floats, Output
 from routing.backends.kv_cache import KvCache
 from routing.backends.onnx_session import open_session, ort
@@ -13,13 +15,32 @@ from routing.onnx_convert.cache import EMBEDDINGS_FILE, GRAPH_FILE
 
 SLOTS = 16
 
+Layout = list[tuple[int, int, int]]
+"""Each feed's slot, tokens and rows."""
+
+
+class _Call(NamedTuple):
+    """The arrays that a binding points at."""
+
+    layout: Layout
+    binding: ort.IOBinding
+    first_slot: int
+    fixed: dict[str, np.ndarray]
+    embeddings: np.ndarray
+    last_positions: np.ndarray
+    longest: np.ndarray
+    logits: np.ndarray
+    hidden: np.ndarray
+
 
 class OnnxBackend:
     max_feed_tokens = 128
 
     def __init__(self, folder: Path, shape: Architecture, context_tokens: int, provider: str | None = None) -> None:
         self.context_tokens = context_tokens
-        self._session = open_session(folder / GRAPH_FILE, provider)
+        with huge_pages_for_new_memory():
+            self._session = open_session(folder / GRAPH_FILE, provider)
+        self._call: _Call | None = None
         self._table = np.asarray(np.load(folder / EMBEDDINGS_FILE, mmap_mode="r"))
         # Attention wants room for the padding too, even in a slot that is full.
         capacity = -(-context_tokens // BLOCK_TOKENS) * BLOCK_TOKENS + SHARED_FEED_TOKENS
@@ -64,51 +85,63 @@ class OnnxBackend:
         return [outputs[feed.sequence] for feed in feeds]
 
     def _run(self, feeds: list[Feed]) -> dict[int, Output]:
-        slots = range(min(feed.sequence for feed in feeds), max(feed.sequence for feed in feeds) + 1)
-        inputs = self._pack(feeds, slots)
-        logits = np.empty((len(inputs["rows"]), self._vocabulary), np.float32)
-        hidden = np.empty((len(inputs["rows"]), self.hidden_size), np.float32)
-        binding = self._binding(slots)
-        for name, value in inputs.items():
-            binding.bind_cpu_input(name, value)
-        _bind_output(binding, "logits", logits)
-        _bind_output(binding, "hidden", hidden)
-        self._session.run_with_iobinding(binding)
+        layout = [(feed.sequence, len(feed.token_ids), feed.rows) for feed in feeds]
+        # One decode step is laid out like the last, so only its values change.
+        if not self._call or self._call.layout != layout:
+            self._call = self._bind_call(layout)
+        call = self._call
+        call.embeddings[:] = self._embed([token for feed in feeds for token in feed.token_ids])
+        start = longest = 0
+        for feed in feeds:
+            length = self._lengths[feed.sequence] = self._lengths[feed.sequence] + len(feed.token_ids)
+            call.last_positions[feed.sequence - call.first_slot] = length - 1
+            for offset, vector in (feed.embeddings or {}).items():
+                call.embeddings[start + offset] = vector
+            start, longest = start + len(feed.token_ids), max(longest, length)
+        call.longest[()] = longest
+        self._session.run_with_iobinding(call.binding)
 
         outputs, row = {}, 0
         for feed in feeds:
-            self._lengths[feed.sequence] += len(feed.token_ids)
-            outputs[feed.sequence] = Output(logits[row : row + feed.rows], hidden[row : row + feed.rows])
+            outputs[feed.sequence] = Output(
+                call.logits[row : row + feed.rows].copy(), call.hidden[row : row + feed.rows].copy()
+            )
             row += feed.rows
         return outputs
 
-    def _pack(self, feeds: list[Feed], slots: range) -> dict[str, np.ndarray]:
-        width = max(len(feed.token_ids) for feed in feeds)
-        embeddings = self._embed([token for feed in feeds for token in feed.token_ids])
-        to_slots = [[0] * width for _ in slots]
-        new_tokens = [0] * len(slots)
-        # A slot that sits this call out poses as idle with one cached token: attention allows no empty slot.
-        last_positions = [0] * len(slots)
+    def _bind_call(self, layout: Layout) -> _Call:
+        slots = range(min(slot for slot, _, _ in layout), max(slot for slot, _, _ in layout) + 1)
+        to_slots = np.zeros((len(slots), max(count for _, count, _ in layout)), np.int64)
+        new_tokens = np.zeros(len(slots), np.int32)
         to_packed: list[tuple[int, int]] = []
         rows: list[int] = []
-        for feed in feeds:
-            slot, start, count = feed.sequence - slots.start, len(to_packed), len(feed.token_ids)
-            to_slots[slot][:count] = range(start, start + count)
+        for sequence, count, wanted in layout:
+            slot, start = sequence - slots.start, len(to_packed)
+            to_slots[slot, :count], new_tokens[slot] = range(start, start + count), count
             to_packed += [(slot, offset) for offset in range(count)]
-            new_tokens[slot] = count
-            last_positions[slot] = self._lengths[feed.sequence] + count - 1
-            rows += range(start + count - feed.rows, start + count)
-            for offset, vector in (feed.embeddings or {}).items():
-                embeddings[start + offset] = vector
-        return {
-            "embeddings": embeddings,
-            "to_slots": np.array(to_slots, np.int64),
+            rows += range(start + count - wanted, start + count)
+        fixed: dict[str, np.ndarray] = {
+            "to_slots": to_slots,
+            "new_tokens": new_tokens,
             "to_packed": np.array(to_packed, np.int64),
-            "new_tokens": np.array(new_tokens, np.int32),
-            "last_positions": np.array(last_positions, np.int32),
-            "longest": np.array(max(last_positions) + 1, np.int32),
             "rows": np.array(rows, np.int64),
         }
+        changing: dict[str, np.ndarray] = {
+            "embeddings": np.empty((len(to_packed), self.hidden_size), np.float32),
+            # A slot that sits this call out poses as idle with one cached token: attention allows no empty slot.
+            "last_positions": np.zeros(len(slots), np.int32),
+            "longest": np.zeros((), np.int32),
+        }
+        results = {
+            "logits": np.empty((len(rows), self._vocabulary), np.float32),
+            "hidden": np.empty((len(rows), self.hidden_size), np.float32),
+        }
+        binding = self._binding(slots)
+        for name, values in (fixed | changing).items():
+            _bind_input(binding, name, values)
+        for name, values in results.items():
+            _bind_output(binding, name, values)
+        return _Call(layout, binding, slots.start, fixed, **changing, **results)
 
     def _embed(self, token_ids: list[int]) -> Floats:
         rows = self._table[token_ids]
@@ -124,9 +157,13 @@ class OnnxBackend:
             binding.bind_cpu_input("sin", self._sin)
             for name, tensor in self._cache.tensors.items():
                 window = tensor[slots.start : slots.stop]
-                binding.bind_input(f"past_{name}", "cpu", 0, np.float32, window.shape, window.ctypes.data)
+                _bind_input(binding, f"past_{name}", window)
                 _bind_output(binding, f"present_{name}", window)
         return self._bindings[slots]
+
+
+def _bind_input(binding: ort.IOBinding, name: str, source: np.ndarray) -> None:
+    binding.bind_input(name, "cpu", 0, source.dtype, source.shape, source.ctypes.data)
 
 
 def _bind_output(binding: ort.IOBinding, name: str, target: Floats) -> None:

@@ -21,7 +21,7 @@ GRAPH_FILE = "model.onnx"
 EMBEDDINGS_FILE = "embeddings.npy"
 
 _SAMPLE_TOKENS = 1536
-_GRAPH_VERSION = 2  # Raise it when the graph or the quantiser changes; older conversions are then ignored.
+_GRAPH_VERSION = 3  # Raise it when the graph or the quantiser changes; older conversions are then ignored.
 
 
 def converted_folder(checkpoint: Checkpoint, precision: Precision) -> Path:

@@ -119,9 +119,11 @@ class DecoderBuilder:
         return graph.node("Flatten", graph.node("Concat", *normed, axis=1))
 
     def _mlp(self, normed: str, layer: Layer, bits: int | None) -> str:
+        graph = self._graph
+        gate, up = parts = [graph.fresh_name(part) for part in ("gate", "up")]
+        graph.node("Split", self._linear(normed, layer.gate_and_up, bits), outputs=parts, axis=1, num_outputs=2)
         # QuickGelu with alpha 1 is SiLU in one kernel.
-        gate = self._graph.node("QuickGelu", self._linear(normed, layer.gate, bits), alpha=1.0)
-        return self._linear(self._graph.node("Mul", gate, self._linear(normed, layer.up, bits)), layer.down, bits)
+        return self._linear(graph.node("Mul", graph.node("QuickGelu", gate, alpha=1.0), up), layer.down, bits)
 
     def _norm(self, value: str, scale: Floats) -> str:
         graph = self._graph

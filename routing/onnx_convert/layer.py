@@ -47,8 +47,7 @@ class Layer:
     """Qwen3 normalises every query and key head before the rotation."""
     out: Linear
     mlp_norm: Floats
-    gate: Linear
-    up: Linear
+    gate_and_up: Linear
     down: Linear
 
     @classmethod
@@ -61,7 +60,8 @@ class Layer:
             (weights.joined(query_norm), weights.joined(key_norm)) if query_norm in weights else None,
             Linear.read(weights, f"{layer}.self_attn.o_proj"),
             weights.joined(f"{layer}.post_attention_layernorm.weight"),
-            *(Linear.read(weights, f"{layer}.mlp.{part}_proj") for part in ("gate", "up", "down")),
+            Linear.read(weights, f"{layer}.mlp.gate_proj", f"{layer}.mlp.up_proj"),
+            Linear.read(weights, f"{layer}.mlp.down_proj"),
         )
 
     def observe(self, states: Floats, shape: Architecture) -> Floats:
@@ -77,8 +77,8 @@ class Layer:
         states = states + self.out.observe(attended.swapaxes(0, 1).reshape(tokens, -1))
 
         normed = rms_norm(states, self.mlp_norm, shape)
-        gate = self.gate.observe(normed)
-        return states + self.down.observe(gate * (1 + np.tanh(gate / 2)) / 2 * self.up.observe(normed))
+        gate, up = np.split(self.gate_and_up.observe(normed), 2, axis=1)
+        return states + self.down.observe(gate * (1 + np.tanh(gate / 2)) / 2 * up)
 
     def balance(self, shape: Architecture) -> None:
         """Shrink each large activation channel and grow its weights to match, as AWQ and SmoothQuant do.
@@ -86,8 +86,8 @@ class Layer:
         The layer computes the same function, and loses less to rounding on both sides of each multiply.
         """
         self.attention_norm /= _rescale_inputs(self.qkv)
-        self.mlp_norm /= _rescale_inputs(self.gate, self.up)
-        self.up.divide_outputs(_rescale_inputs(self.down))
+        self.mlp_norm /= _rescale_inputs(self.gate_and_up)
+        self.gate_and_up.divide_outputs(_rescale_inputs(self.down))
         # Heads that share their values must share a scale.
         self.qkv.divide_outputs(_rescale_inputs(self.out, tied=(shape.kv_heads, -1, shape.head_size)))
 
@@ -109,15 +109,15 @@ def _rotate(heads: Floats, shape: Architecture) -> Floats:
     return np.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
-def _rescale_inputs(*linears: Linear, tied: tuple[int, int, int] = (1, 1, -1)) -> Floats:
-    """Scale the input channels of projections that read one input. Returns what that input must be divided by."""
-    activations = linears[0].activations
+def _rescale_inputs(linear: Linear, tied: tuple[int, int, int] = (1, 1, -1)) -> Floats:
+    """Scale the input channels of a projection. Returns what its input must be divided by."""
+    activations = linear.activations
     assert activations is not None
     input_power, weight_power = (
         power.reshape(tied).mean(1, keepdims=True)
         for power in (
             np.square(activations).mean(0),
-            np.sum([np.einsum("oi,oi->i", linear.weight, linear.weight) for linear in linears], axis=0),
+            np.einsum("oi,oi->i", linear.weight, linear.weight),
         )
     )
     # The floors keep a channel that the sample text never used from being rounded away.
@@ -126,7 +126,6 @@ def _rescale_inputs(*linears: Linear, tied: tuple[int, int, int] = (1, 1, -1)) -
     scale = (input_power / weight_power) ** 0.25
     scale /= np.median(scale)
     per_input = scale.repeat(activations.shape[1] // scale.size, axis=1).ravel()
-    for linear in linears:
-        linear.weight *= per_input
-        linear.activations = activations / per_input
+    linear.weight *= per_input
+    linear.activations = activations / per_input
     return scale.ravel()
