@@ -35,6 +35,8 @@ class Event(_Record):
     small_token_id: int | None = None
     small_text: str | None = None
     component_ms: dict[str, float] | None = None
+    fallback: bool | None = None
+    """The small model wrote it because the call to the large one failed."""
     rejected_token_ids: list[int] | None = None
 
     @property

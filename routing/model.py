@@ -4,13 +4,16 @@ import threading
 import time
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
+from emulator import hub
 from emulator.errors import InputError, require_extra
 from emulator.progress import OnProgress, Progress, ignore_progress
 from routing.backends.interface import BLOCK_TOKENS, Backend, Feed
 from routing.backends.onnx_backend import OnnxBackend
 from routing.backends.onnx_session import full_provider_name
+from routing.backends.plain_onnx import PlainOnnxBackend
 from routing.checkpoint import Checkpoint, open_checkpoint
 from routing.engine.memory import KvMemory, blocks_for
 from routing.onnx_convert.architecture import read_architecture, why_unsupported
@@ -46,6 +49,8 @@ class Model:
 
 def download_bytes(spec: ModelSpec) -> int:
     """What loading this model would download."""
+    if spec.is_onnx_file:
+        return 0
     checkpoint = open_checkpoint(spec.name)
     if not _why_torch(checkpoint, spec) and converted_folder(checkpoint, _precision(checkpoint, spec)).is_dir():
         return 0
@@ -56,7 +61,7 @@ def load_model(spec: ModelSpec, on_progress: OnProgress = ignore_progress) -> Mo
     started = time.perf_counter()
     on_progress(Progress(f"Opening {spec.name}"))
     full_provider_name(spec.provider)  # Refuse a missing provider before any download.
-    checkpoint = open_checkpoint(spec.name)
+    checkpoint = _checkpoint(spec)
     tokenizer = ModelTokenizer(checkpoint)
     config = checkpoint.config
     trained_context = config.get("max_position_embeddings") or config.get("n_positions") or spec.context_tokens
@@ -66,7 +71,11 @@ def load_model(spec: ModelSpec, on_progress: OnProgress = ignore_progress) -> Mo
     precision: str
     notes: tuple[str, ...] = ()
     max_kv_tokens = spec.max_kv_tokens
-    if reason := _why_torch(checkpoint, spec):
+    if spec.is_onnx_file:
+        backend = PlainOnnxBackend(path := Path(spec.name), tokenizer.size, context_tokens, spec.provider)
+        precision, identity = "as exported", f"{path.resolve()}-{path.stat().st_mtime_ns}"
+        notes = (f"{path.name} has no KV cache, so every step reads the whole text again.",)
+    elif reason := _why_torch(checkpoint, spec):
         require_extra("torch", f"The ONNX path does not cover {reason}, so {spec.name}")
         from routing.backends.torch_backend import check_device, load_torch_model, precision_of
         from routing.backends.torch_packed import best_torch_backend
@@ -95,12 +104,12 @@ def load_model(spec: ModelSpec, on_progress: OnProgress = ignore_progress) -> Mo
 
 
 @lru_cache(maxsize=16)
-def check_same_tokens(small: str, large: str) -> None:
+def check_same_tokens(small: ModelSpec, large: ModelSpec) -> None:
     """Needs no weights, so a wrong pair is refused before the long download."""
-    if ModelTokenizer(open_checkpoint(small)).vocabulary != ModelTokenizer(open_checkpoint(large)).vocabulary:
+    if ModelTokenizer(_checkpoint(small)).vocabulary != ModelTokenizer(_checkpoint(large)).vocabulary:
         raise InputError(
-            f"{small} and {large} map tokens to different ids, so one cannot continue the other's text. "
-            "Choose two models that share a tokenizer."
+            f"{small.name} and {large.name} map tokens to different ids, so one cannot continue the other's "
+            "text. Choose two models that share a tokenizer."
         )
 
 
@@ -135,6 +144,19 @@ class ModelStore:
             if spec in self._models:
                 self._models[spec] = self._models.pop(spec)
             return self._models.get(spec)
+
+
+def _checkpoint(spec: ModelSpec) -> Checkpoint:
+    """For an ONNX file, the one that has its tokenizer."""
+    if not spec.is_onnx_file:
+        return open_checkpoint(spec.name)
+    if not Path(spec.name).is_file():
+        raise InputError(f"There is no ONNX file {spec.name!r:.200}.")
+    if not spec.tokenizer and not Path(spec.name).with_name("tokenizer.json").is_file():
+        raise InputError(f"{spec.name} has no tokenizer.json beside it. Name its tokenizer with --tokenizer.")
+    if path := hub.local_path(spec.tokenizer or spec.name):
+        return Checkpoint(str(path), path if path.is_dir() else path.parent, None)
+    return open_checkpoint(spec.tokenizer or "")
 
 
 def _why_torch(checkpoint: Checkpoint, spec: ModelSpec) -> str | None:

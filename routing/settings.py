@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from emulator.errors import InputError
 from emulator.tokenizing import DEFAULT_TOKENIZER
 from emulator.validation import Settings, Text
 
@@ -28,11 +29,20 @@ class ModelSpec(Settings):
     provider: str | None = None
     context_tokens: int = 2048
     max_kv_tokens: int | None = None
+    tokenizer: str | None = None
+    """For an ONNX file, which has none of its own."""
+
+    @property
+    def is_onnx_file(self) -> bool:
+        return self.name.lower().endswith(".onnx")
 
 
 class ModelPair(Settings):
     small: str = Field(default=SMALL_MODEL, min_length=1, title="The small model")
     large: str = Field(default=LARGE_MODEL, min_length=1, title="The large model")
+    """Or a server's URL, where `large_model` names the model."""
+    large_model: str | None = None
+    tokenizer: str | None = None
     small_precision: Precision | None = Field(default=None, title="The small model's precision")
     large_precision: Precision | None = Field(default=None, title="The large model's precision")
     device: str = Field(default="cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$", title="Device")
@@ -40,6 +50,10 @@ class ModelPair(Settings):
     context_tokens: int = Field(default=2048, ge=2, le=1_048_576, title="Context (tokens)")
     max_kv_tokens: int | None = Field(default=None, ge=16, le=10**9, title="Max KV tokens")
     """For each model. None: what fits in 1.25 GB, and at least one context."""
+
+    @property
+    def large_is_remote(self) -> bool:
+        return self.large.lower().startswith(("http://", "https://"))
 
     def spec(self, role: Literal["small", "large"]) -> ModelSpec:
         return ModelSpec(
@@ -49,10 +63,16 @@ class ModelPair(Settings):
             provider=self.provider,
             context_tokens=self.context_tokens,
             max_kv_tokens=self.max_kv_tokens,
+            tokenizer=self.tokenizer,
         )
 
     def specs(self, mode: Mode) -> list[ModelSpec]:
-        return [self.spec("small"), self.spec("large")] if mode == "routed" else [self.spec(mode)]
+        """The models that run on this machine."""
+        if self.large_is_remote and mode == "large":
+            raise InputError("A server alone needs no local model. Time it under Measure, or with `tokenpace measure`.")
+        if mode != "routed":
+            return [self.spec(mode)]
+        return [self.spec("small")] + [self.spec("large")] * (not self.large_is_remote)
 
 
 class Sampling(Settings):
@@ -75,6 +95,9 @@ class Routing(Settings):
     router: str = Field(default="mlp", min_length=1, title="Router")
     threshold: float | None = Field(default=None, ge=0, le=1, title="Threshold")
     share: float | None = Field(default=None, ge=0, le=1, title="Share")
+    tokens_per_call: int = Field(default=1, ge=1, le=64, title="Tokens per call")
+    on_failure: Literal["fail", "small"] = Field(default="fail", title="What a failed call does")
+    """Both are for a large model on a server."""
 
     @model_validator(mode="after")
     def _one_way_to_set_the_threshold(self) -> Self:
@@ -92,3 +115,8 @@ class Generation(Settings):
     sampling: Sampling = Sampling()
     chat: bool = True
     template_options: dict[str, Any] = Field(default_factory=dict, title="Chat template options")
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _other_names(cls, mode: object) -> object:
+        return {"small_only": "small", "large_only": "large", "joint": "routed"}.get(str(mode), mode)

@@ -46,6 +46,9 @@ class ModelTokenizer:
         bos = self._special_tokens.get("bos_token")
         return self._encode(text, add_special_tokens=not (bos and text.startswith(bos)))
 
+    def encode_plain(self, text: str) -> list[int]:
+        return self._encode(text, add_special_tokens=False)
+
     def encode_prompt(self, prompt: str, chat: bool = True, options: Mapping[str, Any] | None = None) -> list[int]:
         if chat and self.has_chat_template:
             return self.encode_chat([{"role": "user", "content": prompt}], options)

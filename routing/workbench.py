@@ -12,11 +12,13 @@ from emulator.progress import OnProgress, Progress, ignore_progress
 from emulator.prompts import read_prompts
 from emulator.runs import Run
 from emulator.validation import checked_unicode
-from routing.engine.policies import Alone, Routed
+from routing.engine.policies import Alone, Routed, RoutedToServer
 from routing.engine.request import Policy, Request
 from routing.engine.thread import EngineThread, Stream
 from routing.model import Model, ModelStore, check_same_tokens, download_bytes
+from routing.remote import RemoteModel
 from routing.router.choosing import choose_router, choose_threshold
+from routing.router.citer import CiterRouter
 from routing.router.rules import Router
 from routing.settings import MAX_PROMPT_CHARACTERS, Generation, Sampling
 from routing.tokenizer import Messages, ModelTokenizer
@@ -47,7 +49,10 @@ class Prepared:
     def annotate(self, run: Run) -> Run:
         shared = ["This run shared the processor with another, so it is slower than alone."]
         notes = [*self.notes, *run.notes, *(shared if (run.concurrency or 1) > 1 else [])]
-        return run.changed(settings=self.settings, notes=notes)
+        if fallbacks := sum(bool(event.fallback) for event in run.events):
+            notes.append(f"The large model's server failed for {fallbacks:,} tokens, and the small model wrote them.")
+        model = " + ".join(filter(None, [run.model, self.settings.get("remote_model")]))
+        return run.changed(settings=self.settings, notes=notes, model=model)
 
 
 def check_prompt(prompt: str) -> None:
@@ -82,26 +87,44 @@ class Workbench:
         notes: list[str] = []
         policy: Policy
         if generation.mode == "routed":
-            chosen = choose_router(generation.routing.router, generation.models)
-            check_same_tokens(generation.models.small, generation.models.large)
-            small, large = (self.models.get(spec, on_progress) for spec in generation.models.specs("routed"))
-
-            def sample_scores() -> Sequence[float]:
-                on_progress(Progress("Finding the threshold for this share"))
-                return _sample_scores(self.engine, small, chosen.router)
-
-            threshold = choose_threshold(generation.routing, chosen.router, sample_scores)
-            policy = Routed(small, large, chosen.router, threshold)
-            settings |= {"router": chosen.name, "threshold": threshold}
-            notes += chosen.notes
+            policy = self._routed(generation, settings, notes, on_progress)
         else:
-            policy = Alone(self.models.get(generation.models.spec(generation.mode), on_progress), generation.mode)
+            [spec] = generation.models.specs(generation.mode)
+            policy = Alone(self.models.get(spec, on_progress), generation.mode)
 
         models = list(policy.models.values())
         notes += [note for model in models for note in model.notes]
         if generation.chat and not models[0].tokenizer.has_chat_template:
             notes.append(f"{models[0].name} has no chat template, so the prompt is continued as it is.")
         return Prepared(generation, policy, settings, tuple(notes), (time.perf_counter() - started) * 1000)
+
+    def _routed(
+        self, generation: Generation, settings: dict[str, Any], notes: list[str], on_progress: OnProgress
+    ) -> Policy:
+        """Adds to `settings` and `notes`."""
+        models, remote = generation.models, None
+        if models.large_is_remote:
+            on_progress(Progress("Connecting to the large model's server"))
+            remote = RemoteModel(models, self.models.get(models.spec("small"), on_progress).tokenizer)
+            settings["remote_model"] = remote.name
+            notes += remote.notes
+        else:
+            check_same_tokens(*models.specs("routed"))
+        chosen = choose_router(generation.routing.router, models.changed(large=remote.name) if remote else models)
+        small, *large = (self.models.get(spec, on_progress) for spec in models.specs("routed"))
+        if isinstance(chosen.router, CiterRouter):
+            chosen.router.check_hidden_size(getattr(small.backend, "hidden_size", 0), small.name)
+
+        def sample_scores() -> Sequence[float]:
+            on_progress(Progress("Finding the threshold for this share"))
+            return _sample_scores(self.engine, small, chosen.router)
+
+        threshold = choose_threshold(generation.routing, chosen.router, sample_scores)
+        settings |= {"router": chosen.name, "threshold": threshold}
+        notes += chosen.notes
+        if remote:
+            return RoutedToServer(small, remote, chosen.router, threshold, generation.routing)
+        return Routed(small, large[0], chosen.router, threshold)
 
     def check_fits(self, prepared: Prepared, prompt: str) -> None:
         """Refuse a prompt past the context now, rather than after other work."""

@@ -9,6 +9,7 @@ for (const input of [box, track]) {
     props.value = Number.isFinite(input.valueAsNumber) ? input.valueAsNumber : null;
     if (props.value !== null) show();
   });
+  input.addEventListener("change", () => trigger("input"));
 }
 watch("value", show);
 show();

@@ -15,8 +15,9 @@ class Chart {
 
   constructor(title) {
     this.canvas = el("canvas", { role: "img", "aria-label": title });
+    this.title = el("span", {}, title);
     this.legend = el("span", { class: "tp-legend" });
-    this.element = el("figure", { class: "tp-chart" }, el("figcaption", {}, title, this.legend), this.canvas);
+    this.element = el("figure", { class: "tp-chart" }, el("figcaption", {}, this.title, this.legend), this.canvas);
     new ResizeObserver(([{ contentRect }]) => {
       this.size = contentRect;
       this.redraw();
@@ -44,7 +45,7 @@ class Chart {
         context.textAlign = x(tick) > width - 26 ? "right" : "center";
         context.fillText(label, x(tick) > width - 26 ? width : x(tick), height - 9);
       }
-      draw(context, x, y, (index) => colour(`series-${index % 4}`));
+      draw(context, x, y, (index) => colour(index < 4 ? `series-${index}` : "muted"));
     };
     this.redraw();
   }
@@ -121,4 +122,25 @@ function drawGaps(chart, lanes) {
     });
   });
   return true;
+}
+
+/** Lines through given points: {title, lines: [{name, x, y}], x_unit, y_unit, marker}. Hides the chart if there is none. */
+function drawPlot(chart, plot) {
+  chart.element.hidden = !plot;
+  if (!plot) return;
+  const { title, lines, x_unit: xUnit, y_unit: yUnit, marker } = plot;
+  const [xMax, yMax] = ["x", "y"].map((axis) => Math.max(1e-9, ...lines.flatMap((line) => line[axis])));
+  setText(chart.title, title);
+  chart.canvas.setAttribute("aria-label", title);
+  chart.setLegend(lines.length > 1 ? lines.map((line) => line.name) : []);
+  const xTicks = (wanted) => niceTicks(xMax, wanted).map((tick) => [tick, tick + xUnit]);
+  chart.show({ xMax, yMax, xTicks, yLabel: (tick) => tick + yUnit }, (context, x, y, colour) => {
+    lines.forEach((line, index) => {
+      context.beginPath();
+      line.x.forEach((at, point) => context.lineTo(x(at), y(line.y[point])));
+      context.setLineDash(DASHES[index % 4]);
+      Object.assign(context, { strokeStyle: colour(index), lineWidth: 2 }).stroke();
+    });
+    if (marker !== null) context.fillRect(x(marker), y(yMax), 1, y(0) - y(yMax));
+  });
 }

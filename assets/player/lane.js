@@ -48,7 +48,8 @@ class Lane {
       pendingTokens += data.tokens[index];
       if (!piece) return;
       const tip = data.tips?.[index];
-      if (tip) marks.push({ start: text.length, end: text.length + piece.length, source: "large", tip });
+      const source = tip && data.fallbacks?.includes(index) ? "fallback" : "large";
+      if (tip) marks.push({ start: text.length, end: text.length + piece.length, source, tip });
       text += piece;
       arrivals.at.push(data.t[index]);
       arrivals.end.push(text.length);

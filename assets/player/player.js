@@ -26,7 +26,8 @@ class Player {
     this.gaps = new Chart("Gaps between tokens");
     this.timeline = new Chart("Requests over time: waiting, then streaming");
     this.tradeoff = new Chart("Each user's tok/s against tok/s in all");
-    const charts = [this.curves, this.gaps, this.timeline, this.tradeoff];
+    this.plots = [new Chart(""), new Chart("")];
+    const charts = [this.curves, this.gaps, this.timeline, this.tradeoff, ...this.plots];
     this.charts = el("div", { class: "tp-charts" }, ...charts.map((chart) => Object.assign(chart.element, { hidden: true })));
     this.report = el("div", { class: "tp-report" });
     const { controls } = this;
@@ -129,7 +130,7 @@ class Player {
   }
 
   #build() {
-    const { look, lanes, charts = [], timeline, tradeoff } = this.scene;
+    const { look, lanes, charts = [], timeline, tradeoff, plots = [] } = this.scene;
     Object.assign(this.root.dataset, { frame: look.frame, waiting: look.waiting, cursor: look.cursor, blind: !!this.scene.blind });
     this.lanes = lanes.map((data, index) => new Lane(data, look, index));
     this.stage.dataset.lanes = lanes.length;
@@ -139,6 +140,7 @@ class Player {
     this.tradeoff.element.hidden = !tradeoff;
     if (timeline) drawTimeline(this.timeline, timeline, (index) => this.send?.({ index }));
     if (tradeoff) drawTradeoff(this.tradeoff, tradeoff);
+    this.plots.forEach((chart, index) => drawPlot(chart, plots[index]));
     this.controls.element.hidden = !lanes.length;
     this.#reset();
     // On a narrow screen the player is far below the button that started it.

@@ -11,6 +11,7 @@ _MAX_ROWS = 1000
 _REWEIGHTINGS = 6
 _SMALLEST = 1e-6
 _MAD_TO_SIGMA = 1.4826
+_Z_95 = 1.96
 
 
 def fit_costs(rows: Sequence[Row], observed: Sequence[float], needs_constant: bool = False) -> list[float]:
@@ -53,6 +54,13 @@ def percentile(ordered: Sequence[float], percent: float) -> float:
     below = int(position)
     above = min(below + 1, len(ordered) - 1)
     return ordered[below] + (ordered[above] - ordered[below]) * (position - below)
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a share that was seen in `count` independent trials."""
+    margin = _Z_95 * math.sqrt(share * (1 - share) / count + _Z_95**2 / (4 * count**2))
+    centre, scale = share + _Z_95**2 / (2 * count), 1 + _Z_95**2 / count
+    return max(0, (centre - margin) / scale), min(1, (centre + margin) / scale)
 
 
 def _varies(values: Sequence[float]) -> bool:

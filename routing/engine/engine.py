@@ -5,16 +5,17 @@ import time
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
 from emulator.runs import Status
-from routing.backends.interface import Output
 from routing.engine.memory import MemoryMetrics
 from routing.engine.request import Policy, Request, Update
 from routing.engine.scheduler import Scheduler
 from routing.model import Model
 from routing.settings import Sampling
 
+_IDLE_WAIT_S = 0.01
 _log = logging.getLogger(__name__)
 
 
@@ -68,7 +69,7 @@ class Engine:
         running = self._scheduler.running
         for request in running:
             request.concurrency = max(request.concurrency, len(running))
-        updates = []
+        updates = self._collect_calls(running)
         # The small model goes first, so that the tokens which it escalates are written in this same step.
         for role in ("small", "large"):
             batches: defaultdict[Model, list[Request]] = defaultdict(list)
@@ -85,6 +86,14 @@ class Engine:
         counts = (totals["finished"], scheduler.preemptions, totals["read"], totals["written"])
         return EngineMetrics(len(scheduler.running), len(scheduler.waiting), *counts, memory)
 
+    def _collect_calls(self, running: list[Request]) -> list[Update]:
+        """A call to another server holds up only its own request. With nothing else to do, the step waits a little."""
+        calls = {request.need: request for request in running if isinstance(request.need, Future)}
+        if not calls:
+            return []
+        done = wait(calls, _IDLE_WAIT_S if len(calls) == len(running) else 0, FIRST_COMPLETED).done
+        return [update for call in done if (update := self._commit(calls[call], call))]
+
     def _run(self, model: Model, role: str, batch: list[Request]) -> list[Update]:
         sizes = self._scheduler.feed_sizes([each.contexts[role] for each in batch], model.backend.max_feed_tokens)
         feeds = {request: request.contexts[role].feed(size) for request, size in zip(batch, sizes, strict=True) if size}
@@ -100,10 +109,10 @@ class Engine:
         updates = (self._commit(request, outputs[request]) for request, feed in feeds.items() if feed.rows)
         return [update for update in updates if update]
 
-    def _commit(self, request: Request, output: Output) -> Update | None:
+    def _commit(self, request: Request, result: object) -> Update | None:
         sent = len(request.events)
         try:
-            request.advance(output)
+            request.advance(result)
         except Exception as error:
             return self._fail(request, error)
         self._totals["written"] += len(request.events) - sent
@@ -113,7 +122,7 @@ class Engine:
 
     def _fail(self, request: Request, error: Exception) -> Update:
         _log.debug("Request %s failed", request.id, exc_info=error)
-        return self._finish(request, "failed", f"The model failed: {error!s:.300}")
+        return self._finish(request, "failed", f"The model failed: {error!s:.600}")
 
     def _finish(self, request: Request, status: Status, error: str | None = None, sent: int | None = None) -> Update:
         sent = len(request.events) if sent is None else sent

@@ -5,8 +5,9 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Choice(NamedTuple):
     source: Source
     score: float | None = None
     small_token_id: int | None = None
+    fallback: bool | None = None
 
 
 class Update(NamedTuple):
@@ -48,11 +50,15 @@ class Update(NamedTuple):
         return (self.run.finish_reason or self.run.status) if self.run else None
 
 
-Choosing = Generator[str, Output, list[Choice]]
+Need = str | Future[Any]
+Choosing = Generator[Need, Any, list[Choice]]
 
 
 class Policy(Protocol):
-    """How a request gets its next tokens. It yields a role, and is sent that model's output for the text so far."""
+    """How a request gets its next tokens.
+
+    It yields a role, and is sent that model's output for the text so far; or a future, and is sent its result.
+    """
 
     @property
     def models(self) -> Mapping[str, Model]:
@@ -100,8 +106,7 @@ class Request:
             self._end_ids.update(*(model.tokenizer.end_ids for model in models))
         self._text = TextStream(self.tokenizer.decode, self.prompt_ids, self.sampling.stop)
         self._cached_tokens = 0
-        self.need: str
-        """The role of the model that must read the text next."""
+        self.need: Need
         self._begin_token()
         self._started_at_ms = time.time() * 1000
         self._started = self.clock()
@@ -117,7 +122,7 @@ class Request:
         for context in self.contexts.values():
             context.open()
         if self.queue_ms is None:
-            self.queue_ms, self._cached_tokens = self.elapsed_ms(), self.contexts[self.need].read
+            self.queue_ms, self._cached_tokens = self.elapsed_ms(), next(iter(self.contexts.values())).read
 
     def reserve(self) -> bool:
         """Hold room in every model for all the tokens so far."""
@@ -132,11 +137,12 @@ class Request:
                 context.keep_prefix()
             context.close()
 
-    def advance(self, output: Output) -> None:
-        """Hand the policy the output that it needed, and commit any tokens that it then chooses."""
+    def advance(self, result: object) -> None:
+        """Hand the policy what it needed, and commit any tokens that it then chooses."""
+        if isinstance(result, Output):  # Some models pad their logits beyond the tokenizer.
+            result = Output(result.logits[:, : self.tokenizer.size], result.hidden)
         try:
-            # Some models pad their logits beyond the tokenizer.
-            self.need = self._choosing.send(Output(output.logits[:, : self.tokenizer.size], output.hidden))
+            self.need = self._choosing.send(result.result() if isinstance(result, Future) else result)
         except StopIteration as chosen:
             t_ms = self.elapsed_ms()
             for choice in chosen.value:
@@ -196,6 +202,7 @@ class Request:
                 token_ids=[choice.token_id],
                 source=choice.source,
                 score=choice.score,
+                fallback=choice.fallback,
                 small_token_id=choice.small_token_id,
                 small_text=None if overruled is None else self.tokenizer.decode([overruled], keep_special=True),
                 component_ms={component: round(ms, 3) for component, ms in self.spent_ms.items()},

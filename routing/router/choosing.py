@@ -10,6 +10,7 @@ import numpy as np
 from emulator import hub
 from emulator.errors import InputError
 from emulator.files import asset_path, cache_path
+from routing.router import citer
 from routing.router.mlp import MlpRouter, read_router
 from routing.router.rules import RULES, Router
 from routing.settings import DEFAULT_SHARE, ModelPair, Routing
@@ -42,6 +43,8 @@ def choose_router(name: str, models: ModelPair) -> ChosenRouter:
         return ChosenRouter("top1", RULES["top1"], (note,))
     if not Path(name).is_file():
         raise InputError(f"The router must be mlp, {', '.join(RULES)} or a file; there is no file {name!r:.100}.")
+    if Path(name).suffix in citer.SUFFIXES:
+        return ChosenRouter(Path(name).name, citer.read_citer_router(Path(name)))
     router = read_router(Path(name))
     if not _is_for(router, models):
         raise InputError(

@@ -15,6 +15,7 @@ from tests.browser.conftest import (
     output,
     press,
     reach,
+    unfold,
     upload,
 )
 
@@ -105,3 +106,15 @@ def test_the_chat_prototype_can_reply_from_the_small_model(visit):
     fill(page, "Your message", "What is the capital of France?")
     page.keyboard.press("Enter")
     expect(output(page, "chat")).to_contain_text("Paris", timeout=LOADING_MS)
+
+
+def test_a_routed_run_is_raced_under_other_hardware(visit):
+    page = visit()
+    start_generating(page, "Describe Paris.", "Routed", 12)
+    expect(page.get_by_role("button", name="Save the trace")).to_be_visible(timeout=LOADING_MS)
+    unfold(page, "What if it ran elsewhere?")
+    press(page, "Race the three")
+    reach(page, "what-if-2", "done")
+    assert output(page, "what-if-2").text_content() == output(page, "generate").text_content()
+    assert cells(page, "What if", "Large only")[2] == "1"
+    expect(page.get_by_role("img", name="E2E against the round trip")).to_be_visible()

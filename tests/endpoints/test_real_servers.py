@@ -12,7 +12,7 @@ from benchmarks.gguf_writer import write_gguf
 from benchmarks.processes import free_port, serving
 from routing.settings import SMALL_MODEL
 
-ASK = ["--model", "small", "--prompt", "The capital of France is the city of", "--max-tokens", 9, "--json"]
+ASK = ["--model", "small", "--prompt", "The capital of France is the city of", "--max-tokens", 9, "--cached", "--json"]
 
 
 def program(name):
@@ -84,7 +84,16 @@ def test_ollama_is_measured_and_its_own_figures_are_imported(cli, gguf, tmp_path
         for route in ("/api/chat", "/api/generate", "/v1"):
             [run] = cli("measure", url + route, *ASK, "--warmup", 0).runs
             assert (run["status"], run["tokens_estimated"], "Paris" in run["text"]) == ("complete", False, True)
+        [run] = cli("generate", "What is the capital of France?", "--large", url, "--threshold", 1, "--json").runs
+        assert (run["finish_reason"], "Paris" in run["text"], run["events"][0]["source"]) == ("stop", True, "large")
         printed = ollama("run", "small", "--verbose", "Count to ten.").stderr
         for output in (printed, post(f"{url}/api/generate", model="small", prompt="Count to ten.")):
             [run] = imported(cli, tmp_path / "output.txt", output)
             assert (run["metrics"]["output_tokens"], run["metrics"]["tpot_ms"] > 0) == (6, True)
+
+
+def test_hard_tokens_are_escalated_to_llama_cpp_by_their_ids(cli, llama_server):
+    outcome = cli("generate", "What is the capital of France?", "--large", llama_server, "--threshold", 0.9, "--json")
+    [run] = outcome.runs
+    assert (run["finish_reason"], "Paris" in run["text"], "takes only text" in outcome.err) == ("stop", True, False)
+    assert any(event["source"] == "large" and event["component_ms"]["network"] > 0 for event in run["events"])

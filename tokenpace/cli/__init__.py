@@ -25,6 +25,7 @@ for command in (
     serve.serve,
     profiles.fit,
     profiles.compare,
+    profiles.what_if,
     studio.export,
     studio.votes,
     studio.presets,

@@ -1,7 +1,7 @@
 """`tokenpace generate` and `tokenpace prepare`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -29,12 +29,15 @@ if TYPE_CHECKING:
     from routing.engine.thread import Stream
     from routing.workbench import Prepared
 
-ModeOption = Annotated[Mode, Option(help="Who writes: one model, or the small one with help from the large one.")]
+ModeOption = Annotated[str, Option(metavar="small|large|routed", help="One model alone, or the small one with help.")]
 ThresholdOption = Annotated[float | None, Option(help="Escalate tokens scored below this: 0 none, 1 all.")]
 ShareOption = Annotated[
     float | None, Option(help="Pick the threshold that escalates about this share.", show_default=str(DEFAULT_SHARE))
 ]
-RouterOption = Annotated[str, Option(help="mlp, top1, entropy, margin, random, or a router file.")]
+RouterOption = Annotated[
+    str,
+    Option("--router", "--mlp-model", envvar="MLP_MODEL", help="mlp, top1, entropy, margin, random, or a router file."),
+]
 
 
 @with_model_options
@@ -45,6 +48,10 @@ def generate(
     threshold: ThresholdOption = None,
     share: ShareOption = None,
     router: RouterOption = "mlp",
+    tokens_per_call: Annotated[int, Option(help="Ask a large model's server for this many at once.")] = 1,
+    on_failure: Annotated[
+        Literal["fail", "small"], Option(help="When a call fails twice: end the run, or let the small model write.")
+    ] = "fail",
     chat: Annotated[bool, Option("--chat/--raw", help="Use the chat template, or continue the prompt.")] = True,
     stream: Annotated[bool, Option(help="Print tokens as they come, or all at the end.")] = True,
     max_tokens: Annotated[int, Option(help="The longest reply.")] = Sampling().max_tokens,
@@ -67,12 +74,14 @@ def generate(
         stop=stop or (),
         seed=seed,
     )
-    routing = Routing.checked(router=router, threshold=threshold, share=share)
+    routing = Routing.checked(
+        router=router, threshold=threshold, share=share, tokens_per_call=tokens_per_call, on_failure=on_failure
+    )
     require_extra("app", "Running a model")
     from routing.workbench import check_prompt, shared_workbench
 
     check_prompt(prompt)
-    prepared = load(Generation(mode=mode, models=models, routing=routing, sampling=sampling, chat=chat))
+    prepared = load(Generation.checked(mode=mode, models=models, routing=routing, sampling=sampling, chat=chat))
     run = prepared.annotate(_follow(shared_workbench().start(prepared, prompt), live=stream and not as_json))
     if not as_json:
         for event in () if stream else run.events:
@@ -95,7 +104,7 @@ def prepare(
     from routing.workbench import shared_workbench
 
     modes: tuple[Mode, ...] = ("routed", "small", "large")
-    for mode in modes:
+    for mode in modes[:2] if models.large_is_remote else modes:
         prepared = load(Generation(mode=mode, models=models))
         with progress_display() as on_progress:
             profile = machine_profile(shared_workbench(), prepared, on_progress, refresh=True)

@@ -102,7 +102,6 @@ def bench(
     url: Annotated[str | None, Option(help="Load this endpoint, and not the local engine.")] = None,
     model: Annotated[str | None, Option(help="The model's name at --url.")] = None,
     api: ApiOption = None,
-    tokenizer: TokenizerOption = None,
     mode: ModeOption = "small",
     threshold: ThresholdOption = None,
     share: ShareOption = None,
@@ -131,7 +130,7 @@ def bench(
 
         extra = {"chat_template_kwargs": options or None, "ignore_eos": ignore_eos or None}
         endpoint = Endpoint.checked(url=url, model=model, api=api, key=key_from_environment(), extra_body=extra)
-        runs, tables = _carry_out(EndpointTarget(endpoint, tokenizer), plan), []
+        runs, tables = _carry_out(EndpointTarget(endpoint, models.tokenizer), plan), []
     else:
         require_extra("app", "Running a model")
         from routing.load.engine_target import EngineTarget
@@ -140,7 +139,7 @@ def bench(
         routing = Routing.checked(router=router, threshold=threshold, share=share)
         sampling = Sampling(ignore_eos=ignore_eos)
         prepared = load(
-            Generation(mode=mode, models=models, routing=routing, sampling=sampling, template_options=options)
+            Generation.checked(mode=mode, models=models, routing=routing, sampling=sampling, template_options=options)
         )
         runs = _carry_out(EngineTarget(shared_workbench(), prepared, reuses_prefix=True), plan)
         tables = [memory_table(shared_workbench().engine.metrics())]

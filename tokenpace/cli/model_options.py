@@ -10,13 +10,25 @@ from typer import Option
 from routing.settings import LARGE_MODEL, LIGHT_LARGE_MODEL, SMALL_MODEL, ModelPair, Precision
 
 
-def _option(text: str, **details: Any) -> Any:
-    return Option(help=text, rich_help_panel="Models", **details)
+def _option(text: str, *flags: str, **details: Any) -> Any:
+    return Option(*flags, help=text, rich_help_panel="Models", **details)
 
 
 def _model_pair(
-    small: Annotated[str, _option("The small model: a Hub id or a folder.")] = SMALL_MODEL,
-    large: Annotated[str, _option("The large model. `light` is the 360M one.")] = LARGE_MODEL,
+    small: Annotated[
+        str,
+        _option(
+            "The small model: a Hub id, a folder or an ONNX file.",
+            "--small",
+            "--onnx-small-model",
+            envvar="ONNX_SMALL_MODEL",
+        ),
+    ] = SMALL_MODEL,
+    large: Annotated[str, _option("The large model, or a server's URL. `light` is the 360M one.")] = LARGE_MODEL,
+    large_model: Annotated[str | None, _option("The model's name on that server.", show_default="its first")] = None,
+    tokenizer: Annotated[
+        str | None, _option("For an ONNX file, a mock, or an endpoint with no usage.", envvar="TOKENIZER")
+    ] = None,
     precision: Annotated[Precision | None, _option("Of both.", show_default="int8; int4 from 1B parameters")] = None,
     small_precision: Annotated[Precision | None, _option("Overrides --precision.")] = None,
     large_precision: Annotated[Precision | None, _option("Overrides --precision.")] = None,
@@ -30,6 +42,8 @@ def _model_pair(
     return ModelPair.checked(
         small=small,
         large=LIGHT_LARGE_MODEL if large == "light" else large,
+        large_model=large_model,
+        tokenizer=tokenizer,
         small_precision=small_precision or precision,
         large_precision=large_precision or precision,
         device=device,

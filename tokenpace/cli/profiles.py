@@ -1,4 +1,4 @@
-"""`tokenpace fit` and `tokenpace compare`"""
+"""`tokenpace fit`, `tokenpace compare` and `tokenpace what-if`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,8 +7,11 @@ from typer import Argument, Option
 
 import tokenpace
 from emulator.compare import cross_validate
-from tokenpace.cli.terminal import format_table, say, show_lines, warn, writable
+from emulator.errors import InputError
+from emulator.what_if import Scenario
+from tokenpace.cli.terminal import OutOption, deliver, format_table, say, show_lines, warn, writable
 from tokenpace.reports import comparison_notes, comparison_tables
+from tokenpace.studio import scenarios
 from tokenpace.summaries import describe_profile
 
 
@@ -40,3 +43,31 @@ def compare(
     else:
         show_lines(["\n\n".join(map(format_table, comparison_tables(comparison))), "", *comparison_notes(comparison)])
     warn(comparison.notes)
+
+
+def what_if(
+    trace: Annotated[Path, Argument(help="A trace whose first run is routed.")],
+    small_profile: Annotated[str, Option(metavar="NAME|FILE", help="The small model's speed.")],
+    large_profile: Annotated[str, Option(metavar="NAME|FILE", help="The large model's speed.")],
+    round_trip_ms: Annotated[float, Option(help="To the large model and back.")] = 80,
+    server_caches: Annotated[bool, Option(help="The large model reads only what is new in each call.")] = True,
+    input_price: Annotated[float, Option(help="For a million tokens.")] = 0,
+    cached_price: Annotated[float, Option(help="For a million tokens.")] = 0,
+    output_price: Annotated[float, Option(help="For a million tokens.")] = 0,
+    out: OutOption = None,
+) -> None:
+    """Keep a routed run's decisions, and time them on other hardware beside each model alone."""
+    if not (runs := tokenpace.import_runs(trace)):
+        raise InputError(f"{trace.name} has no runs.")
+    scenario = Scenario.checked(
+        small=tokenpace.load_profile(small_profile),
+        large=tokenpace.load_profile(large_profile),
+        round_trip_ms=round_trip_ms,
+        server_caches=server_caches,
+        input_price=input_price,
+        cached_price=cached_price,
+        output_price=output_price,
+    )
+    told = scenarios.tell(runs[0], scenario)
+    show_lines([format_table(told.table), "", *told.notes])
+    deliver(told.runs, out, as_json=False)

@@ -12,7 +12,7 @@ from emulator.files import read_text
 from emulator.script import load_script
 from emulator.tokenizing import DEFAULT_TOKENIZER, load_splitter
 from routing.endpoints.endpoint import Api, Endpoint, key_from_environment
-from routing.settings import Generation, Mode, ModelPair, Routing
+from routing.settings import Generation, ModelPair, Routing
 from tokenpace.cli.emulate import PrefillOption, ProfileOption, TpsOption, TtftOption, profile_from_flags
 from tokenpace.cli.generate import RouterOption, ShareOption, ThresholdOption, load
 from tokenpace.cli.model_options import with_model_options
@@ -39,7 +39,6 @@ def serve(
     jitter: Annotated[float | None, Option(help="0 is steady, 1 ragged.")] = None,
     profile: ProfileOption = None,
     seed: Annotated[int, Option(help="The same seed gives the same requests the same times and faults.")] = 0,
-    tokenizer: Annotated[str, Option(help="Cuts the replies and counts the prompts.")] = DEFAULT_TOKENIZER,
     content: Annotated[Content, _content("Sample text, the user's last message, or a script's reply.")] = "sample",
     file: Annotated[Path | None, _content("The sample text.")] = None,
     script: Annotated[Path | None, _content("A script that maps prompts to replies.")] = None,
@@ -49,7 +48,9 @@ def serve(
     upstream_api: Annotated[Api | None, _content("The upstream's API.", show_default="as the URL shows")] = None,
     record: Annotated[Path | None, _content("Add the upstream's runs to this trace.", callback=writable)] = None,
     model: Annotated[str | None, _content("Serve this real model: a Hub id or a folder.")] = None,
-    mode: Annotated[Mode | None, _content("With routed, --model is the small one.", show_default="small")] = None,
+    mode: Annotated[
+        str | None, _content("small, large, or routed with --model as the small one.", show_default="small")
+    ] = None,
     threshold: ThresholdOption = None,
     share: ShareOption = None,
     router: RouterOption = "mlp",
@@ -76,7 +77,7 @@ def serve(
     settings = ServerSettings.checked(
         profile=profile_from_flags(profile, ttft_ms, prefill_tps, tokens_per_s=tps, jitter=jitter),
         seed=seed,
-        tokenizer=tokenizer,
+        tokenizer=models.tokenizer or DEFAULT_TOKENIZER,
         content="script" if script else content,
         text=read_text(file) if file else None,
         script=load_script(script) if script else None,
@@ -97,7 +98,7 @@ def serve(
     if model or mode:
         models = models.changed(**{"large" if mode == "large" else "small": model}) if model else models
         routing = Routing.checked(router=router, threshold=threshold, share=share)
-        source = _real_source(Generation(mode=mode or "small", models=models, routing=routing))
+        source = _real_source(Generation.checked(mode=mode or "small", models=models, routing=routing))
     else:
         source = _mock_source(settings, replay)
     listener = running.listen(host, port)

@@ -6,6 +6,7 @@ from typer import Option
 
 from emulator.errors import require_extra
 from routing.settings import ModelPair
+from tokenpace.cli.generate import RouterOption
 from tokenpace.cli.model_options import with_model_options
 
 
@@ -16,6 +17,7 @@ def ui(
         int | None, Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, show_default="the first free from 7860")
     ] = None,
     host: Annotated[str | None, Option(envvar="GRADIO_SERVER_NAME", show_default="loopback")] = None,
+    router: RouterOption = "mlp",
     public: Annotated[bool, Option("--public", help="Let visitors use only the models named here.")] = False,
     open_browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
@@ -23,4 +25,4 @@ def ui(
     require_extra("app", "The playground")
     from tokenpace.ui.page import launch
 
-    launch(models, host, port, public, open_browser)
+    launch(models, router, host, port, public, open_browser)

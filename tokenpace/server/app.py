@@ -169,6 +169,7 @@ async def _send_whole(connection: Connection, call: Call, writer: Writer, steps:
         await connection.respond(200, json.dumps(writer.whole()), sent_share=0.5)
         raise
     call.state, text = "done", json.dumps(writer.whole())
+    connection.reply_headers["openai-processing-ms"] = f"{call.elapsed_ms():.0f}"
     await connection.respond(200, text[: len(text) // 2] if malformed else text)
 
 

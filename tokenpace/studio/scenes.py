@@ -68,6 +68,7 @@ def lane(
         "tokens": [event.tokens for event in events],
         "channels": {str(index): event.channel for index, event in enumerate(events) if event.channel != "answer"},
         "tips": _tips(events),
+        "fallbacks": [index for index, event in enumerate(events) if event.fallback],
         "policy": dict(policy or DisplayPolicy()),
         "markdown": markdown_steps(answer) if markdown else None,
     }
@@ -107,14 +108,15 @@ def _tips(events: Sequence[Event]) -> dict[str, str]:
     """What hovering over each escalated token says. A token with no text of its own marks the text that follows."""
     tips, pending = {}, None
     for index, event in enumerate(events):
-        if event.escalated:
+        if event.fallback:
+            pending = "The call to the large model failed twice, so the small model wrote this."
+        elif event.escalated:
             took_ms = event.t_ms - (events[index - 1].t_ms if index else 0)
-            proposed = "?" if event.small_text is None else event.small_text.replace("\n", "⏎")
+            proposed = (event.small_text or "").replace("\n", "⏎")
             pending = (
                 f"Escalated: the router's score was {event.score:.3f}\n"
-                f"Took {duration(took_ms)}, arriving at {duration(event.t_ms)}\n"
-                f"The small model would have written “{proposed}”"
-            )
+                f"Took {duration(took_ms)}, arriving at {duration(event.t_ms)}"
+            ) + f"\nThe small model would have written “{proposed}”" * (event.small_text is not None)
         if pending and event.text:
             tips[str(index)], pending = pending, None
     return tips

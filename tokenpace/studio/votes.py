@@ -1,6 +1,5 @@
 """Blind A/B votes: their CSV, and what several viewers' votes add up to."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import NamedTuple
 
 from emulator.errors import InputError
 from emulator.files import read_text
+from emulator.profiles.regression import wilson_interval
 from emulator.tables import read_sheet, write_csv
 from tokenpace.summaries import Figure
 
 VERSION = 1
-_Z_95 = 1.96
 
 
 class Vote(NamedTuple):
@@ -99,6 +98,4 @@ def _interval(viewers: Sequence[tuple[int, int]]) -> tuple[float, float]:
         scatter *= len(viewers) / (len(viewers) - 1)
         independent = 0 if share in (0, 1) else share * (1 - share) / scatter if scatter else votes
         votes = min(votes, max(len(viewers), independent))
-    margin = _Z_95 * math.sqrt(share * (1 - share) / votes + _Z_95**2 / (4 * votes**2))
-    centre, scale = share + _Z_95**2 / (2 * votes), 1 + _Z_95**2 / votes
-    return max(0, (centre - margin) / scale), min(1, (centre + margin) / scale)
+    return wilson_interval(share, votes)

@@ -7,14 +7,18 @@ import gradio as gr
 from emulator.errors import TokenpaceError
 from emulator.runs import Event
 from emulator.trace import save_trace
+from routing.router.evaluation import Evaluation, shipped_evaluation
+from routing.settings import DEFAULT_SHARE
 from tokenpace.studio.display import DisplayPolicy
+from tokenpace.studio.routing_curves import evaluation_scene
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.summaries import generation_figures, time_by_component
 from tokenpace.ui.generation_form import GenerationForm
 from tokenpace.ui.jobs import LONG_WORK, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import Updates, Values, download_path, offer, player
+from tokenpace.ui.what_if_panel import WhatIfPanel
+from tokenpace.ui.widgets import QUIET, Updates, Values, download_path, offer, open_slider, player
 
 _EMPTY = [lane("generate", "Real model")]
 
@@ -32,8 +36,21 @@ class GenerateTab:
                     stop_button("generate")
                 self._player = player(scene(_EMPTY))
                 self._save = gr.DownloadButton("Save the trace", size="md", visible=False)
+                WhatIfPanel(site)
+                if evaluation := shipped_evaluation(site.models):
+                    self._add_curves(evaluation)
         inputs = self._form.inputs | {self._streaming, site.menus.state}
         start.click(self._generate, inputs, [self._player, self._save, site.menus.state], **LONG_WORK)
+
+    def _add_curves(self, evaluation: Evaluation) -> None:
+        with gr.Accordion("Is routing worth it?", open=True):
+            share = open_slider("Escalate this share", DEFAULT_SHARE, 0, 1, 0.01)
+            curves = player(evaluation_scene(evaluation, DEFAULT_SHARE))
+
+        def choose(value: float | None) -> Updates:
+            return {curves: evaluation_scene(evaluation, value or 0)} | self._form.show_share(value)
+
+        share.input(choose, share, [curves, *self._form.outputs], trigger_mode="always_last", **QUIET)
 
     @cumulative
     def _generate(self, values: Values, request: gr.Request) -> Iterator[Updates]:

@@ -8,7 +8,6 @@ import gradio as gr
 from emulator.errors import InputError, TokenpaceError
 from emulator.progress import format_bytes
 from emulator.prompts import DEFAULT_PROMPT
-from routing.router.rules import RULES
 from routing.settings import DEFAULT_SHARE, LIGHT_LARGE_MODEL, Generation, Precision, Routing, Sampling
 from routing.workbench import check_prompt, shared_workbench
 from tokenpace.summaries import short_name
@@ -72,7 +71,17 @@ class GenerationForm:
                 large=gr.Dropdown(site.model_names, value=models.large, label="Large model", allow_custom_value=custom),
                 large_precision=_precision_menu("Large model's precision", models.large_precision),
             )
-            self._router = gr.Dropdown(["mlp", *RULES], value="mlp", label="Router", allow_custom_value=custom)
+            self._router = gr.Dropdown(site.routers, value=site.router, label="Router", allow_custom_value=custom)
+        with gr.Accordion("A large model on a server", open=False, visible=custom):
+            hint("Type the server's URL as the large model, above. Each call sends it the whole context.")
+            self._models["large_model"] = gr.Textbox(
+                models.large_model, label="Its model's name", placeholder="Its first", max_lines=1
+            )
+            failures = [("End the run", "fail"), ("Use the small model", "small")]
+            self._remote = Fields(
+                tokens_per_call=open_slider("Tokens per call", 1, 1, 16),
+                on_failure=gr.Radio(failures, value="fail", label="When a call fails twice"),
+            )
 
         self.inputs: set[Any] = {
             self.prompt,
@@ -83,7 +92,13 @@ class GenerationForm:
             self._chat,
             self._stop,
         }
-        self.inputs |= {self._seed, self._router, *self._sampling.values(), *self._models.values()}
+        self.inputs |= {
+            self._seed,
+            self._router,
+            *self._sampling.values(),
+            *self._models.values(),
+            *self._remote.values(),
+        }
         self.outputs = [*self.inputs, self._pair]
         large = self._models["large"]
         self._pair.input(None, self._pair, large, js="(name) => name")
@@ -113,13 +128,19 @@ class GenerationForm:
             updates[self._threshold] |= gr.update(value=routing.threshold)
         return updates
 
+    def show_share(self, share: float | None) -> Updates:
+        shown: Updates = self._show_routing(by_threshold=False) | {self.mode: "routed", self._by_threshold: False}
+        shown[self._share] |= gr.update(value=share)
+        return shown
+
     def _generation(self, values: Values) -> Generation:
         site = self._site
         chosen = {name: None if value == _BY_SIZE else value for name, value in self._models.read(values).items()}
+        chosen["large_model"] = site.models.large_model if site.public else chosen["large_model"] or None
         models = site.models.changed(**chosen)
         for name in (models.small, models.large):
             site.check_offered(name, site.model_names)
-        site.check_offered(values[self._router], ["mlp", *RULES])
+        site.check_offered(values[self._router], site.routers)
         name, slider = ("threshold", self._threshold) if values[self._by_threshold] else ("share", self._share)
         if values[slider] is None:
             raise InputError(f"The {name} needs a value from 0 to 1.")
@@ -128,7 +149,7 @@ class GenerationForm:
         return Generation.checked(
             mode=values[self.mode],
             models=models,
-            routing=Routing.checked(router=values[self._router], **{name: values[slider]}),
+            routing=Routing.checked(router=values[self._router], **{name: values[slider]}, **self._remote.read(values)),
             sampling=Sampling.checked(stop=stops, seed=seed, **self._sampling.read(values)),
             chat=values[self._chat],
         )

@@ -25,14 +25,14 @@ from tokenpace.ui.widgets import DOWNLOAD_LIFETIME_S
 _BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s latency.</p></header>'
 
 
-def build_page(models: ModelPair, public: bool, server: Server) -> gr.Blocks:
+def build_page(models: ModelPair, router: str, public: bool, server: Server) -> gr.Blocks:
     with gr.Blocks(
         title="tokenpace", analytics_enabled=False, delete_cache=(600, DOWNLOAD_LIFETIME_S), fill_width=True
     ) as page:
         gr.HTML(_BRAND, apply_default_css=False, elem_classes="tp-bare")
         menus = ShelfMenus()
         with gr.Tabs(overflow_behavior="wrap") as tabs:
-            site = Site(page, tabs, menus, models, public)
+            site = Site(page, tabs, menus, models, router, public)
             with gr.Tab("Emulate", id="emulate"):
                 emulate = EmulateTab(site)
             with gr.Tab("Generate", id="generate") as tab:
@@ -48,13 +48,15 @@ def build_page(models: ModelPair, public: bool, server: Server) -> gr.Blocks:
     return page
 
 
-def launch(models: ModelPair, host: str | None, port: int | None, public: bool, open_browser: bool) -> None:
+def launch(
+    models: ModelPair, router: str, host: str | None, port: int | None, public: bool, open_browser: bool
+) -> None:
     on_a_space = "SPACE_ID" in os.environ
     public = public or on_a_space
     settings = ServerSettings(max_concurrent=200, max_queue=200, max_reply_tokens=4096) if public else ServerSettings()
     server = Server(settings, Emulated(settings))
     try:
-        build_page(models, public, server).launch(
+        build_page(models, router, public, server).launch(
             server_name=host or ("0.0.0.0" if on_a_space else "127.0.0.1"),
             server_port=port,
             inbrowser=open_browser,

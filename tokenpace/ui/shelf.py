@@ -54,6 +54,12 @@ class Shelf:
             raise InputError("That run or profile is gone: the page keeps them only while it is open. Choose another.")
         return self._items[key][1]
 
+    def latest_routed_run(self) -> Run:
+        for _, item in reversed(self._items.values()):
+            if isinstance(item, list) and item[0].events and item[0].events[0].score is not None:
+                return item[0]
+        raise InputError("There is no routed run yet. Generate one, or load its trace.")
+
     def holds_runs(self, key: str) -> bool:
         return key in self._items and isinstance(self._items[key][1], list)
 
@@ -73,11 +79,11 @@ class ShelfMenus:
         self.state = gr.State(Shelf())
         self._choices: dict[gr.Dropdown, Callable[[Shelf], Choices]] = {}
 
-    def dropdown(self, first: Choices, **options: Any) -> gr.Dropdown:
+    def dropdown(self, first: Choices, value: str | None = None, **options: Any) -> gr.Dropdown:
         def choices(shelf: Shelf) -> Choices:
             return first + shelf.choices()
 
-        menu = gr.Dropdown(choices(Shelf()), value=first[0][1], interactive=True, **options)
+        menu = gr.Dropdown(choices(Shelf()), value=value or first[0][1], interactive=True, **options)
         self._choices[menu] = choices
         return menu
 

@@ -7,6 +7,7 @@ import gradio as gr
 
 from emulator.errors import InputError
 from emulator.tokenizing import DEFAULT_TOKENIZER
+from routing.router.rules import RULES
 from routing.settings import LIGHT_LARGE_MODEL, ModelPair
 from tokenpace.ui.shelf import ShelfMenus
 
@@ -19,16 +20,21 @@ class Site:
     tabs: gr.Tabs
     menus: ShelfMenus
     models: ModelPair
+    router: str
     public: bool
     """Visitors then choose only among the owner's models: no path or Hub id of theirs is opened."""
 
     @property
     def tokenizers(self) -> list[str]:
-        return list(dict.fromkeys([*_SUGGESTED_TOKENIZERS, self.models.small]))
+        return list(dict.fromkeys([*_SUGGESTED_TOKENIZERS, self.models.tokenizer or self.models.small]))
 
     @property
     def model_names(self) -> list[str]:
         return list(dict.fromkeys([self.models.small, self.models.large, LIGHT_LARGE_MODEL]))
+
+    @property
+    def routers(self) -> list[str]:
+        return list(dict.fromkeys(["mlp", *RULES, self.router]))
 
     def check_offered(self, name: str, offered: list[str]) -> None:
         if self.public and name not in offered:

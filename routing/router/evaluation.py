@@ -1,0 +1,157 @@
+"""What escalation buys and costs: agreement with the large model, right answers, and time."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from emulator.errors import InputError
+from emulator.files import asset_path, cache_path, parse_json, read_text, write_atomically
+from emulator.profiles.regression import wilson_interval
+from emulator.progress import OnProgress, Progress
+from emulator.runs import Run
+from emulator.validation import validate
+from routing.router.labelling import Labels
+from routing.router.mlp import MlpRouter
+from routing.router.rules import RULES
+from routing.router.training import auroc, mlp_scores
+from routing.settings import ModelPair, Sampling
+from routing.workbench import Prepared, Workbench
+
+SHARES = [step / 20 for step in range(21)]
+
+_NUMBER = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?")
+
+
+class Problem(NamedTuple):
+    prompt: str
+    answer: float
+
+
+class Curve(BaseModel):
+    auroc: float
+    agreement: list[float]
+    """At each of `SHARES`, the share of tokens that are the large model's choice."""
+
+
+class Timing(BaseModel):
+    share: float
+    ms_per_token: float
+    """E2E over tokens, one stream at a time."""
+
+
+class Accuracy(BaseModel):
+    name: str
+    share: float
+    right: int
+    problems: int
+    interval: tuple[float, float]
+
+
+class Evaluation(BaseModel):
+    small: str
+    large: str
+    machine: str
+    prompts: int
+    tokens: int
+    curves: dict[str, Curve]
+    timings: list[Timing]
+    router_share_of_step: float | None = None
+    accuracies: list[Accuracy] = []
+
+
+def shipped_evaluation(models: ModelPair) -> Evaluation | None:
+    found = (Evaluation.model_validate_json(read_text(path)) for path in asset_path("routers").glob("*.json"))
+    return next((each for each in found if (each.small, each.large) == (models.small, models.large)), None)
+
+
+def curves(replies: Sequence[Labels], mlp: MlpRouter | None) -> dict[str, Curve]:
+    """Every router is asked about the same positions, and escalates the same number of them."""
+    labels = {column: np.concatenate([reply[column] for reply in replies]) for column in replies[0]}
+    scores = ({"mlp": mlp_scores(mlp.tensors, labels["features"])} if mlp else {}) | {
+        name: labels[name] for name in RULES
+    }
+    agrees, found = labels["agrees"], {}
+    for name, values in scores.items():
+        mended = np.concatenate([[0], np.cumsum(~agrees[np.argsort(values, kind="stable")])])
+        agreement = [
+            round(float(agrees.sum() + mended[round(share * len(agrees))]) / len(agrees), 4) for share in SHARES
+        ]
+        found[name] = Curve(auroc=round(auroc(values, agrees), 4), agreement=agreement)
+    return found
+
+
+def share_of(runs: Sequence[Run]) -> float:
+    written = [event.source == "large" for run in runs for event in run.events if event.tokens]
+    return round(sum(written) / max(len(written), 1), 4)
+
+
+def timing(runs: Sequence[Run]) -> Timing:
+    total_ms, tokens = sum(run.metrics.e2e_ms or 0 for run in runs), sum(run.metrics.output_tokens for run in runs)
+    return Timing(share=share_of(runs), ms_per_token=round(total_ms / max(tokens, 1), 2))
+
+
+def router_share_of_step(runs: Sequence[Run]) -> float | None:
+    parts = [
+        event.component_ms for run in runs for event in run.events[1:] if event.component_ms and event.score is not None
+    ]
+    return round(median(each["router"] / each["small"] for each in parts), 4) if parts else None
+
+
+def read_problems(path: Path) -> list[Problem]:
+    class Line(BaseModel):
+        prompt: str
+        answer: float
+
+    lines = {f"Line {number} of {path.name}": line for number, line in enumerate(read_text(path).split("\n"), 1)}
+    problems = [
+        Problem(**dict(validate(Line, parse_json(line, where), where))) for where, line in lines.items() if line.strip()
+    ]
+    if not problems:
+        raise InputError(f'{path.name} holds no problems. Each line needs a "prompt" and a number as its "answer".')
+    return problems
+
+
+def is_right(reply: str, answer: float) -> bool:
+    """The reply's last number is its answer."""
+    numbers = _NUMBER.findall(reply)
+    return bool(numbers) and abs(float(numbers[-1].replace(",", "")) - answer) < 1e-6
+
+
+def accuracy(
+    workbench: Workbench,
+    prepared: Prepared,
+    name: str,
+    problems: Sequence[Problem],
+    max_tokens: int,
+    on_progress: OnProgress,
+) -> Accuracy:
+    """Each reply is cached when it ends, so an interrupted job resumes."""
+    router = getattr(prepared.policy, "router", None)
+    card = router.card if isinstance(router, MlpRouter) else None
+    setting = ([model.identity for model in prepared.policy.models.values()], prepared.settings, card, max_tokens)
+    paths = [
+        cache_path("answers", hashlib.sha256(repr((setting, each.prompt)).encode()).hexdigest()[:24])
+        for each in problems
+    ]
+    todo = {path: each.prompt for path, each in zip(paths, problems, strict=True) if not path.exists()}
+    cache_path("answers").mkdir(parents=True, exist_ok=True)
+    sampling = Sampling(max_tokens=max_tokens)
+    streams = {path: workbench.start(prepared, prompt, sampling, reuses_prefix=True) for path, prompt in todo.items()}
+    try:
+        for done, (path, stream) in enumerate(streams.items(), len(paths) - len(streams)):
+            on_progress(Progress(f"Answering {len(paths)} problems: {name}", done / len(paths)))
+            (run := stream.result()).raise_if_failed()
+            write_atomically(path, run.model_dump_json())
+    finally:
+        for stream in streams.values():
+            stream.cancel()
+    runs = [Run.model_validate_json(read_text(path)) for path in paths]
+    right = sum(is_right(run.text, each.answer) for run, each in zip(runs, problems, strict=True))
+    interval = wilson_interval(right / len(runs), len(runs))
+    return Accuracy(name=name, share=share_of(runs), right=right, problems=len(runs), interval=interval)

@@ -1,0 +1,42 @@
+import pytest
+
+from emulator.what_if import Scenario, break_even_ms, what_if
+from tokenpace import Event, Profile, Run, load_trace, save_trace
+
+SOURCES = ["small", "large", "small", "small", "large", *["small"] * 5]
+RUN = Run(
+    prompt_tokens=100,
+    events=[
+        Event(t_ms=index, text="x", source=source, score=0.5, small_token_id=1) for index, source in enumerate(SOURCES)
+    ],
+)
+SCENARIO = Scenario(
+    small=Profile(ttft_ms=50, tokens_per_s=100),
+    large=Profile(ttft_ms=0, prefill_tps=1000, tokens_per_s=20),
+    round_trip_ms=80,
+    input_price=10,
+    cached_price=1,
+    output_price=30,
+)
+
+
+def test_a_worked_example():
+    """Each call reads what is new, at 1 ms a token, and takes a 50 ms step for the last: 100 + 50, then 2 + 50."""
+    small, routed, large = what_if(RUN, SCENARIO).values()
+    assert [each.run.metrics.e2e_ms for each in (small, routed, large)] == pytest.approx([140, 140 + 2 * 80 + 202, 630])
+    assert (routed.calls, routed.bytes_sent, routed.run.escalated_tokens(), large.calls) == (2, 1825, 2, 1)
+    assert (routed.cost * 1e6, large.cost * 1e6) == pytest.approx((104 * 10 + 101 + 2 * 30, 100 * 10 + 10 * 30))
+    assert what_if(RUN, SCENARIO.changed(server_caches=False))["Routed"].run.metrics.e2e_ms == pytest.approx(502 + 101)
+
+
+def test_at_the_break_even_round_trip_both_take_as_long():
+    _, routed, large = what_if(RUN, SCENARIO.changed(round_trip_ms=break_even_ms(RUN, SCENARIO))).values()
+    assert routed.run.metrics.e2e_ms == pytest.approx(large.run.metrics.e2e_ms)
+
+
+def test_the_command_saves_three_runs_and_refuses_a_run_that_was_not_routed(cli, tmp_path):
+    flags = ["--small-profile", "macbook-air-m1", "--large-profile", "groq-2023", "--out", tmp_path / "three.json"]
+    save_trace([RUN], tmp_path / "run.json")
+    assert "no sooner" in cli("what-if", tmp_path / "run.json", *flags).out
+    assert len(load_trace(tmp_path / "three.json")) == 3
+    assert "needs a routed run" in cli("what-if", tmp_path / "three.json", *flags).err

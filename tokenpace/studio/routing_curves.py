@@ -1,0 +1,62 @@
+"""A router's evaluation as tables and plots."""
+
+from routing.router.evaluation import SHARES, Evaluation
+from tokenpace.studio.scenes import Scene, scene
+from tokenpace.summaries import Table, duration, short_name
+
+_TABLED_SHARES = (0.1, 0.2, 0.3)
+
+
+def evaluation_tables(result: Evaluation) -> list[Table]:
+    agreement = [
+        [name, f"{curve.auroc:.3f}", *(f"{curve.agreement[SHARES.index(share)]:.1%}" for share in _TABLED_SHARES)]
+        for name, curve in result.curves.items()
+    ]
+    alone_ms = result.timings[-1].ms_per_token
+    speeds = [
+        [f"{each.share:.0%}", duration(each.ms_per_token), f"{alone_ms / each.ms_per_token:.2f}×"]
+        for each in result.timings
+    ]
+    answers = [
+        [each.name, f"{each.share:.0%}", f"{each.right} of {each.problems}", "{:.0%} to {:.0%}".format(*each.interval)]
+        for each in result.accuracies
+    ]
+    tables = [
+        Table(
+            f"Tokens that are the large model's choice, of {result.tokens:,}",
+            ["Router", "AUROC", *(f"At {share:.0%}" for share in _TABLED_SHARES)],
+            agreement,
+        ),
+        Table("Time", ["Escalated", "E2E per token", "Against the large model"], speeds),
+        Table("Right answers", ["Written by", "Escalated", "Right", "95% interval"], answers),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def evaluation_notes(result: Evaluation) -> list[str]:
+    best = max(result.curves, key=lambda name: result.curves[name].auroc)
+    notes = [f"The {'MLP' if best == 'mlp' else f'simple rule {best}'} predicts disagreement best here."]
+    if result.router_share_of_step:
+        notes.append(f"The router takes {result.router_share_of_step:.1%} of a small step.")
+    return notes
+
+
+def evaluation_scene(result: Evaluation, share: float) -> Scene:
+    quality = [
+        {"name": name, "x": [100 * each for each in SHARES], "y": [100 * (1 - each) for each in curve.agreement]}
+        for name, curve in result.curves.items()
+    ]
+    timings = sorted(result.timings, key=lambda each: each.share)
+    speed = {"name": "", "x": [100 * each.share for each in timings], "y": [each.ms_per_token for each in timings]}
+    axis = {"x_unit": "%", "marker": 100 * share}
+    plots = [
+        {"title": "Tokens unlike the large model's, by share", "lines": quality, "y_unit": "%", **axis},
+        {"title": "E2E per token, by share", "lines": [speed], "y_unit": " ms", **axis},
+    ]
+    pair = short_name(f"{result.small} + {result.large}")
+    origin = f"Recorded with {pair} on {result.prompts} prompts ({result.machine})."
+    report = {
+        "tables": [table._asdict() for table in evaluation_tables(result)],
+        "notes": [*evaluation_notes(result), origin],
+    }
+    return scene([], plots=plots, report=report)
