@@ -31,7 +31,7 @@ _RAMP_S = 2
 _CORES = sorted(os.sched_getaffinity(0))
 # Streams, tokens per second, tokens.
 _BESIDE_PEER = ((1, 1000, 10_000), (200, 50, 400))
-_OURS_ALONE = ((500, 50, 400), (750, 50, 400), (1000, 50, 400))
+_OURS_ALONE = ((400, 50, 400), (500, 50, 400), (1000, 50, 400))
 
 
 def _ours(rate: int, tokens: int) -> list[object]:
@@ -66,6 +66,8 @@ def _distances_ms(port: int, streams: int, rate: int, tokens: int) -> np.ndarray
             times[unsent[-1].fileno()].append(now)
             unsent[-1].sendall(head.encode() + _body(tokens))
             poller.register(unsent.pop(), select.EPOLLIN)
+        if streams > 1:
+            time.sleep(0.0005)  # Spinning on the sockets would take their locks and cache lines from the server.
         for number, _ in poller.poll(0):
             data = by_number[number].recv(65_536)
             times[number] += [time.perf_counter()] * data.count(b'"content":')

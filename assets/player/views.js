@@ -1,6 +1,6 @@
 // A view shows a text up to an offset, and only moves forward. To go back, a lane makes a new one.
 
-const BLOCKS_PER_GROUP = 24;
+const BLOCKS_PER_GROUP = 6;
 const BLOCK_TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre hr table thead tbody tr th td".split(" "));
 
 class PlainView {

@@ -24,6 +24,7 @@ class Ledger:
         self.calls: deque[Call] = deque(maxlen=_RECENT)
         self.requests = self.active = self.queued = self.late_events = 0
         self._behind_at = -math.inf
+        self._alarms: dict[int, list[asyncio.Future[None]]] = {}
 
     @property
     def behind(self) -> bool:
@@ -33,6 +34,20 @@ class Ledger:
         self.requests += 1
         self.calls.append(call := Call(self, self.requests, route, perf_counter()))
         return call
+
+    def alarm(self, due: float) -> "asyncio.Future[None]":
+        """All that fall due in one millisecond share a timer, which costs far less than one each."""
+        if (waiting := self._alarms.get(tick := round(due * 1000))) is None:
+            waiting = self._alarms[tick] = []
+            asyncio.get_running_loop().call_later(due - perf_counter(), self._ring, tick)
+        future: asyncio.Future[None] = asyncio.Future()
+        waiting.append(future)
+        return future
+
+    def _ring(self, tick: int) -> None:
+        for future in self._alarms.pop(tick):
+            if not future.done():
+                future.set_result(None)
 
     def note_late(self, late_ms: float) -> None:
         self.late_events += 1
@@ -63,7 +78,6 @@ class Call:
     """Time in the queue or in a stall, by which the rest of the schedule moves."""
     ttft_ms: float | None = None
     e2e_ms: float | None = None
-    late_ms: float = 0
     slow_reader: bool = False
     """Its lateness is then the client's own."""
     _unyielded: int = 0
@@ -75,12 +89,10 @@ class Call:
         """Every deadline counts from the request's arrival, so nothing drifts."""
         due = self.started + (t_ms + self.held_ms) / 1000
         self._unyielded += 1
-        if (wait_s := due - perf_counter()) > _TIMER_STEP_S:
-            await asyncio.sleep(wait_s)
+        if due - perf_counter() > _TIMER_STEP_S:
+            await self.ledger.alarm(due)
             self._unyielded = 0
         elif self._unyielded % _SENDS_PER_TURN == 0:
             await asyncio.sleep(0)
-        if (late_ms := (perf_counter() - due) * 1000) > self.late_ms and not self.slow_reader:
-            self.late_ms = late_ms
-        if late_ms > BEHIND_MS and not self.slow_reader:
+        if (late_ms := (perf_counter() - due) * 1000) > BEHIND_MS and not self.slow_reader:
             self.ledger.note_late(late_ms)

@@ -26,6 +26,7 @@ from tokenpace.server.sources.timing import (
 Timed = Iterator[tuple[float, Step]]
 
 _INLINE_TOKENS = 4000
+_BATCH_STEPS = 24
 
 
 class Emulated:
@@ -60,8 +61,9 @@ class Emulated:
         reply = self._content.reply(ask, ask.max_tokens and ask.max_tokens - thinking)
         choices = [_timed(ask, reply, profile, seed + index * 2**32, prompt_tokens, index) for index in range(ask.n)]
         planned = choices[0] if ask.n == 1 else heapq.merge(*choices, key=itemgetter(0))
-        # The first step is taken here, since it computes all the times.
-        return chain(list(islice(planned, 1)), planned)
+        # Steps are made a few at a time, while the code is in the processor's cache. The first computes all the times.
+        batches = iter(lambda: list(islice(planned, _BATCH_STEPS)), [])
+        return chain(next(batches), chain.from_iterable(batches))
 
 
 def _timed(ask: Ask, reply: Reply, profile: Profile, seed: int, prompt_tokens: int, choice: int) -> Timed:
