@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.gguf_writer import cached_gguf
 from benchmarks.processes import free_port, serving
 from emulator.runs import Run
-from routing.endpoints.endpoint import Endpoint
+from routing.endpoints.endpoint import Api, Endpoint
 from routing.load.driver import Measurement
 from routing.load.endpoint_target import EndpointTarget
 from routing.load.plan import Plan
@@ -34,9 +34,9 @@ def small_model_servers(llama_server: Path | None) -> Iterator[dict[str, str]]:
         yield urls
 
 
-def measure(url: str, cache_prompt: bool = False, **plan: Any) -> list[Run]:
+def measure(url: str, cache_prompt: bool = False, api: Api = "chat", **plan: Any) -> list[Run]:
     extra = {"temperature": 0, "ignore_eos": True, "cache_prompt": cache_prompt}
-    target = EndpointTarget(Endpoint(url=url, model="small", extra_body=extra))
+    target = EndpointTarget(Endpoint(url=url, model="small", api=api, extra_body=extra))
     runs = Measurement(target, Plan.checked(**{"warmups": 0} | plan)).carry_out()
     for run in runs:
         run.raise_if_failed()

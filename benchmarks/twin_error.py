@@ -16,15 +16,15 @@ from emulator.runs import Run
 
 def main(
     llama_server: Annotated[Path | None, typer.Option(help="A native build's llama-server.")] = None,
-    prompts: Annotated[int, typer.Option(help="To fit on; as many again are held out, and run twice.")] = 30,
-    seed: int = 0,
+    prompts: Annotated[int, typer.Option(help="To fit on; as many again are held out, and run twice.")] = 40,
+    seed: int = 1,
 ) -> None:
     rng, texts = random.Random(seed), sample_prompts("english") or []
 
     def draw(half: list[str]) -> list[tuple[str, int, int]]:
-        """Lengths are spread evenly on a log scale. The chat template adds about 40 tokens."""
+        """Lengths are spread evenly on a log scale. Padding falls a little short of them."""
         return [
-            (rng.choice(half), round(30 * 32 ** ((index + rng.random()) / prompts)), rng.randint(24, 72))
+            (rng.choice(half), round(26 * 46 ** ((index + rng.random()) / prompts)), rng.randint(24, 56))
             for index in range(prompts)
         ]
 
@@ -35,7 +35,9 @@ def main(
         for name, url in urls.items():
             measure(url, prompts=texts, max_tokens=8)
             for use, (text, length, tokens) in asks:
-                runs[name, use] += measure(url, prompts=[text], prompt_tokens=[length], max_tokens=tokens)
+                runs[name, use] += measure(
+                    url, api="completions", prompts=[text], prompt_tokens=[length], max_tokens=tokens
+                )
     print("| Server | Prompt tokens | TTFT | TPOT | E2E | In the band |\n|---|---|--:|--:|--:|--:|")
     for name in urls:
         result = tokenpace.compare(runs[name, "held out"], tokenpace.fit(runs[name, "fit"]))

@@ -34,8 +34,8 @@ def cache_path(*parts: str) -> Path:
     return Path(os.environ.get("TOKENPACE_CACHE") or platformdirs.user_cache_dir("tokenpace")).joinpath(*parts)
 
 
-def read_text(path: Path, keep_line_ends: bool = False) -> str:
-    """The file's text, from UTF-8 or any Unicode encoding that has a byte order mark."""
+def read_text(path: Path) -> str:
+    """The file's text with LF line ends, from UTF-8 or any Unicode encoding that has a byte order mark."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -50,7 +50,7 @@ def read_text(path: Path, keep_line_ends: bool = False) -> str:
         raise InputError(f"{path.name} is not Unicode text (at byte {error.start}). Save it as UTF-8.") from None
     if "\0" in text:
         raise InputError(f"{path.name} is binary, or UTF-16 with no byte order mark. Save it as UTF-8 text.")
-    return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_json(text: str, where: str) -> Any:

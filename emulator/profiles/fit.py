@@ -9,7 +9,7 @@ from typing import Any
 
 from emulator.errors import InputError
 from emulator.profiles.profile import Escalation, Profile
-from emulator.profiles.regression import fit_costs, log_residuals, percentile, robust_sigma
+from emulator.profiles.regression import fit_costs, log_residuals, percentile, rank_correlation, robust_sigma
 from emulator.runs import Event, Run
 
 _FEW_RUNS = 5
@@ -45,7 +45,7 @@ def fit(runs: Sequence[Run], name: str = "Fitted") -> Profile:
     }
     models = sorted({run.model for run in usable if run.model})
     values = _fit_wait(usable) | _fit_pace(paces) | _fit_texture(paces)
-    return Profile.checked(
+    profile = Profile.checked(
         name=name,
         source=f"Fitted on {len(usable)} runs" + (f" of {', '.join(models[:3])}" if models else ""),
         escalation=_fit_escalation(usable),
@@ -54,6 +54,7 @@ def fit(runs: Sequence[Run], name: str = "Fitted") -> Profile:
         notes=_blind_spots(runs, usable, models, values),
         **values,
     )
+    return profile.changed(spread_correlation=_luck_correlation(profile, paces))
 
 
 def _extent(values: Sequence[int]) -> tuple[int, int] | None:
@@ -66,11 +67,29 @@ def _escalation_ms(event: Event) -> float:
     return event.component_ms.get("large", 0) + event.component_ms.get("network", 0)
 
 
+def _wait_ms(run: Run) -> float:
+    return (run.metrics.ttft_ms or 0) - (_escalation_ms(run.events[0]) if run.events else 0)
+
+
+def _mean_context(run: Run) -> float:
+    return (run.prompt_tokens or 0) + run.metrics.output_tokens / 2
+
+
+def _luck_correlation(profile: Profile, paces: Sequence[_Pace]) -> float:
+    """From ranks, so that one wild run does not decide it."""
+    if len(paces) < _FEW_RUNS or not (profile.ttft_spread and profile.pace_spread):
+        return 0
+    loads = [(pace, pace.run.concurrency or 1) for pace in paces]
+    waits = [_wait_ms(pace.run) / (profile.wait_ms(pace.run.prefill_tokens, load) or 1) for pace, load in loads]
+    steps = [pace.step_ms / profile.step_ms(_mean_context(pace.run), load) for pace, load in loads]
+    return round(rank_correlation(waits, steps), 3)
+
+
 def _fit_wait(runs: Sequence[Run]) -> dict[str, Any]:
     if not (runs := [run for run in runs if run.metrics.ttft_ms is not None]):
         return {"ttft_ms": 0, "prefill_tps": None, "prefill_curve_ms": 0}
     rows = [(1, (size := run.prefill_tokens / 1000), size**2, (run.concurrency or 1) - 1) for run in runs]
-    waits = [(run.metrics.ttft_ms or 0) - (_escalation_ms(run.events[0]) if run.events else 0) for run in runs]
+    waits = [_wait_ms(run) for run in runs]
     base_ms, ms_per_1000, curve_ms, load_ms = costs = fit_costs(rows, waits)
     return {
         "ttft_ms": round(base_ms, 3),
@@ -82,10 +101,7 @@ def _fit_wait(runs: Sequence[Run]) -> dict[str, Any]:
 
 
 def _fit_pace(paces: Sequence[_Pace]) -> dict[str, Any]:
-    rows = [
-        (1, ((run.prompt_tokens or 0) + run.metrics.output_tokens / 2) / 1000, (run.concurrency or 1) - 1)
-        for run in (pace.run for pace in paces)
-    ]
+    rows = [(1, _mean_context(run) / 1000, (run.concurrency or 1) - 1) for run in (pace.run for pace in paces)]
     steps = [pace.step_ms for pace in paces]
     step_ms, context_ms, load_ms = costs = fit_costs(rows, steps, needs_constant=True)
     return {

@@ -58,6 +58,8 @@ class Profile(Settings):
     ttft_spread: Spread = 0
     pace_spread: Spread = 0
     """Between runs."""
+    spread_correlation: float = Field(default=0, ge=-1, le=1)
+    """How far a run that is slow to begin is slow throughout, as on a machine that is busy now and then."""
     tokens_per_chunk: float = Field(default=1, ge=1, le=10_000, title="Tokens per chunk")
     stall_rate: Share = Field(default=0, title="Share of tokens that stall")
     stall_ms: Duration = Field(default=0, title="Stall length (ms)")

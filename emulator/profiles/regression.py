@@ -1,9 +1,10 @@
 """A small robust regression for latencies: no negative cost, no term that the data do not earn."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import combinations
-from statistics import median
+from statistics import StatisticsError, correlation, median
 
 Row = Sequence[float]
 
@@ -54,6 +55,17 @@ def percentile(ordered: Sequence[float], percent: float) -> float:
     below = int(position)
     above = min(below + 1, len(ordered) - 1)
     return ordered[below] + (ordered[above] - ordered[below]) * (position - below)
+
+
+def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float:
+    """Spearman's, as the correlation of the normal variables that would have it."""
+    ranks = (
+        [bisect_left(ordered, value) for value in values] for values in (first, second) for ordered in [sorted(values)]
+    )
+    try:
+        return 2 * math.sin(math.pi / 6 * correlation(*ranks))
+    except StatisticsError:  # One of them is constant.
+        return 0
 
 
 def wilson_interval(share: float, count: float) -> tuple[float, float]:

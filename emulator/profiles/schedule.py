@@ -58,9 +58,10 @@ def token_times(
     positions at which a routed profile calls its large model.
     """
     rng = random.Random(seed)
-    wait_luck, pace_luck = (
-        1 if typical else math.exp(rng.gauss(0, spread)) for spread in (profile.ttft_spread, profile.pace_spread)
-    )
+    shared, own = (0.0, 0.0) if typical else (rng.gauss(), rng.gauss())
+    together = profile.spread_correlation
+    wait_luck = math.exp(profile.ttft_spread * shared)
+    pace_luck = math.exp(profile.pace_spread * (together * shared + math.sqrt(1 - together**2) * own))
     first_ms, growth_ms = profile.step_ms(prompt_tokens, concurrency), profile.context_tpot_ms / 1000
     gaps = [(first_ms + growth_ms * index) * pace_luck for index in range(1, tokens)]
     if profile.jitter and gaps:

@@ -1,5 +1,6 @@
 """The tuned path: a converted graph on ONNX Runtime, writing its KV cache in place."""
 
+import mmap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +43,7 @@ class OnnxBackend:
             self._session = open_session(folder / GRAPH_FILE, provider)
         self._call: _Call | None = None
         self._table = np.asarray(np.load(folder / EMBEDDINGS_FILE, mmap_mode="r"))
+        self._table.ravel()[:: mmap.PAGESIZE].max()  # Faults its pages in now, and not one in every step.
         # Attention wants room for the padding too, even in a slot that is full.
         capacity = -(-context_tokens // BLOCK_TOKENS) * BLOCK_TOKENS + SHARED_FEED_TOKENS
         self._cache = KvCache(shape, SLOTS, capacity)
@@ -144,9 +146,9 @@ class OnnxBackend:
         return _Call(layout, binding, slots.start, fixed, **changing, **results)
 
     def _embed(self, token_ids: list[int]) -> Floats:
-        rows = self._table[token_ids]
+        rows = self._table.take(token_ids, axis=0)
         if rows.dtype == np.uint16:  # bfloat16 is the upper half of a float32.
-            return (rows.astype(np.uint32) << 16).view(np.float32)
+            return np.left_shift(rows, 16, dtype=np.uint32).view(np.float32)
         return rows.astype(np.float32)
 
     def _binding(self, slots: range) -> ort.IOBinding:

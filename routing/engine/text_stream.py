@@ -21,6 +21,8 @@ class TextStream:
 
     def push(self, token_id: int) -> str:
         text = self._held + self._new_characters(token_id)
+        if not self._stops:
+            return text
         if found := [index for stop in self._stops if (index := text.find(stop)) >= 0]:
             self.stopped, self._held = True, ""
             return text[: min(found)]

@@ -82,7 +82,7 @@ def _write_model(folder: Path, checkpoint: Checkpoint, precision: Precision, on_
         )
     (folder / GRAPH_FILE).write_bytes(graph.serialize())
 
-    # The table stays outside the graph and is mapped from disk, so only the rows in use take memory.
+    # The table stays outside the graph and is mapped from disk in its own type, at half the size of float32.
     table = weights.stored(f"{EMBEDDINGS}.weight")
     np.save(folder / EMBEDDINGS_FILE, table.view(np.uint16) if table.dtype.name == "bfloat16" else table)
 

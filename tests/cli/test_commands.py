@@ -19,7 +19,8 @@ def test_emulate_prints_exactly_the_input_and_its_figures_apart(cli, tmp_path):
     text = "<img src=x onerror=alert(1)> ${1+1} {{x}} [red]雪\r\n\n  end"
     (tmp_path / "in.txt").write_bytes(text.encode("utf-16"))
     result = cli("emulate", "--file", tmp_path / "in.txt", "--ttft-ms", 0, "--tps", 5000)
-    assert (result.status, result.out) == (0, text)
+    assert (result.status, result.out) == (0, text.replace("\r\n", "\n"))
+    assert cli("emulate", "--text", text, "--instant").out == text
     assert all(label in result.err for label in ("Words", "Inter-word latency", "Expected", "Actual"))
 
 

@@ -37,7 +37,7 @@ def test_a_noiseless_profile_is_recovered_exactly():
 def test_every_part_of_a_noisy_profile_is_recovered(tokens_per_chunk):
     known = {
         **{"ttft_ms": 200, "prefill_tps": 1500, "load_ttft_ms": 60, "ttft_spread": 0.1},
-        **{"tokens_per_s": 50, "context_tpot_ms": 6, "load_tpot_ms": 3, "pace_spread": 0.06},
+        **{"tokens_per_s": 50, "context_tpot_ms": 6, "load_tpot_ms": 3, "pace_spread": 0.06, "spread_correlation": 0.7},
         **{"jitter": 0.3, "tokens_per_chunk": tokens_per_chunk, "stall_rate": 0.01, "stall_ms": 800},
     }
     fitted = fit(emulated(Profile(**known), 300, loads=(1, 2, 8)))

@@ -54,7 +54,7 @@ def emulate(
     if text is not None and file:
         raise InputError("Give --text or --file, not both.")
     if text is None:
-        text = read_text(file, keep_line_ends=True) if file else emulation.sample_text()
+        text = read_text(file) if file else emulation.sample_text()
     chosen = profile_from_flags(profile, ttft_ms, prefill_tps, tokens_per_s=tps, ttft_offset_ms=ttft_offset_ms)
     planned = emulation.emulate(text, chosen, tokenizer=tokenizer, prompt_tokens=prompt_tokens, seed=seed)
     warn(planned.notes)

@@ -119,7 +119,9 @@ class ChatWriter(CompletionWriter):
         return ask
 
     def events(self, step: Step, begins_part: bool) -> str:
-        if step.channel == "answer" and not (begins_part or step.finish_reason or step.token_ids):
+        if step.channel == "answer" and not (
+            begins_part or step.finish_reason or self.ask.body.get("return_token_ids")
+        ):
             # Nearly every event, so only its text is encoded.
             text = encode_basestring_ascii(step.text)
             return f'{self._opening}{step.choice},"delta":{{"content":{text}}},{_CHUNK_END}'
