@@ -52,9 +52,8 @@ def main() -> None:
                 errors.append(
                     (what_if(run, scenario)["Routed"].run.metrics.e2e_ms or 0) / (run.metrics.e2e_ms or 1) - 1
                 )
-            print(
-                f"{round_trip_ms} ms: median error of E2E {median(map(abs, errors)):.1%}, from {min(errors):+.1%} to {max(errors):+.1%}"
-            )
+            extremes = f"from {min(errors):+.1%} to {max(errors):+.1%}"
+            print(f"{round_trip_ms} ms: median error of E2E {median(map(abs, errors)):.1%}, {extremes}")
 
 
 if __name__ == "__main__":

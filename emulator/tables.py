@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from emulator.errors import InputError
 
 _HEADER_WITHIN_LINES = 30
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_TOTALS = {"total", "totals", "sum", "average", "mean", "median"}
 _MISSING = {"", "-", "–", "—", "na", "n/a", "nan", "null", "none", "#n/a"}
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ".,"}
 _NUMERIC = re.compile(r"[+-]?[\d.,]*\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
@@ -32,7 +34,7 @@ def _inert(cell: object) -> object:
 
 def column_key(header: str) -> str:
     """ "TTFT (ms)" and "ttft_ms" are one column."""
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def _read_rows(text: str, delimiter: str, name: str, lines_before: int) -> Sheet
         for row in reader:
             line = lines_before + reader.line_num
             is_rule = delimiter == "|" and not "".join(row).strip(" :-")
-            if is_rule or not any(cell.strip() for cell in row) or [column_key(cell) for cell in row[:3]] == keys[:3]:
+            if is_rule or not "".join(row).strip().strip("`") or _is_heading_or_total(row, keys):
                 continue
             if delimiter == "|" and len(row) < 3:
                 continue  # Prose around a Markdown table.
@@ -125,3 +127,11 @@ def _read_rows(text: str, delimiter: str, name: str, lines_before: int) -> Sheet
     except csv.Error as error:
         raise InputError(f"Line {lines_before + reader.line_num} of {name} is not valid CSV: {error}.") from None
     return sheet
+
+
+def _is_heading_or_total(row: list[str], keys: list[str]) -> bool:
+    """A table whose first column holds text, such as a token, may really say "total" there."""
+    first = column_key(row[0])
+    if first == keys[0]:
+        return [column_key(cell) for cell in row[:3]] == keys[:3]
+    return first in _TOTALS and keys[0] not in ("text", "token", "content")

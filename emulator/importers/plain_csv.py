@@ -7,7 +7,7 @@ from typing import Any
 from emulator.errors import InputError
 from emulator.importers.records import failed, from_totals
 from emulator.runs import Event, Run
-from emulator.tables import Sheet, read_sheet
+from emulator.tables import Sheet, column_key, read_sheet
 from emulator.trace import check_run_count
 
 _EVENT_TIME = ("t", "time", "timestamp", "elapsed", "arrival")
@@ -68,8 +68,8 @@ def _requests(sheet: Sheet) -> list[Run]:
         strict=True,
     ):
         fields: dict[str, Any] = {"prompt_tokens": prompt_tokens, "concurrency": concurrency, "model": model or None}
-        status = status.casefold()
-        if status in ("warmup", "warm-up"):
+        status = column_key(status)
+        if status in ("warmup", "warm_up"):
             continue
         if error or status not in _SUCCESS or ttft_ms is None:
             ending = status if status in ("cancelled", "incomplete") else "failed"
