@@ -91,18 +91,23 @@ def _decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def read_sheet(text: str, name: str, is_header: Callable[[set[str]], bool]) -> Sheet | None:
-    """The table under the first row that `is_header` accepts, whatever its delimiter. None if there is none."""
+def read_sheet(
+    text: str, name: str, is_header: Callable[[set[str]], bool], max_rows: int | None = None
+) -> Sheet | None:
+    """The table under the first row that `is_header` accepts, whatever its delimiter. None if there is none.
+
+    Reading stops one row past `max_rows`, so that the caller can refuse a long table at once.
+    """
     opening = text.split("\n", _HEADER_WITHIN_LINES)
     for index, line in enumerate(opening[:_HEADER_WITHIN_LINES]):
         # The likeliest first: a lone column is a header under any of them.
         for delimiter in sorted(";\t|,", key=line.count, reverse=True):
             if len(line) < 100_000 and is_header({column_key(cell) for cell in line.split(delimiter)}):
-                return _read_rows("\n".join(opening[index:]), delimiter, name, index)
+                return _read_rows("\n".join(opening[index:]), delimiter, name, index, max_rows)
     return None
 
 
-def _read_rows(text: str, delimiter: str, name: str, lines_before: int) -> Sheet:
+def _read_rows(text: str, delimiter: str, name: str, lines_before: int, max_rows: int | None) -> Sheet:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=False, strict=False)
     try:
         keys = [column_key(cell) for cell in next(reader)]
@@ -110,6 +115,8 @@ def _read_rows(text: str, delimiter: str, name: str, lines_before: int) -> Sheet
             raise InputError(f"{name} has two columns named {repeated[0]}. Rename or remove one.")
         sheet = Sheet(name, {key: [] for key in keys if key}, [])
         for row in reader:
+            if max_rows is not None and len(sheet.lines) > max_rows:
+                break
             line = lines_before + reader.line_num
             is_rule = delimiter == "|" and not "".join(row).strip(" :-")
             if is_rule or not "".join(row).strip().strip("`") or _is_heading_or_total(row, keys):

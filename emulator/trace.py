@@ -43,4 +43,4 @@ def runs_of_trace(document: Any, name: str) -> list[Run]:
 
 def check_run_count(count: int) -> None:
     if count > MAX_RUNS:
-        raise InputError(f"There are {count:,} runs, and the limit is {MAX_RUNS:,}. Split them over several files.")
+        raise InputError(f"There are too many runs: the limit is {MAX_RUNS:,}. Split them over several files.")

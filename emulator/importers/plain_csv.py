@@ -8,7 +8,7 @@ from emulator.errors import InputError
 from emulator.importers.records import failed, from_totals
 from emulator.runs import Event, Run
 from emulator.tables import Sheet, column_key, read_sheet
-from emulator.trace import check_run_count
+from emulator.trace import MAX_RUNS, check_run_count
 
 _EVENT_TIME = ("t", "time", "timestamp", "elapsed", "arrival")
 _TTFT = ("ttft", "time_to_first_token", "first_token")
@@ -24,10 +24,10 @@ _UNIX_TIME_FROM_MS = 1e11
 
 
 def read_text(text: str, name: str) -> list[Run] | None:
-    sheet = read_sheet(text, name, lambda keys: bool(_time_columns(keys, _TTFT + _EVENT_TIME)))
-    if not sheet:
-        return None
-    return _requests(sheet) if _time_columns(sheet.columns, _TTFT) else _events(sheet)
+    if sheet := read_sheet(text, name, lambda keys: bool(_time_columns(keys, _TTFT)), MAX_RUNS):
+        return _requests(sheet)
+    sheet = read_sheet(text, name, lambda keys: bool(_time_columns(keys, _EVENT_TIME)))
+    return _events(sheet) if sheet else None
 
 
 def _time_columns(keys: Collection[str], names: Sequence[str]) -> dict[str, float | None]:

@@ -41,6 +41,8 @@ def read(records: Sequence[Record]) -> list[Run]:
 
 def read_text(text: str, name: str) -> list[Run] | None:
     """What `ollama run --verbose` prints after each reply."""
+    if "eval duration" not in text.lower():
+        return None
     records: list[dict[str, float]] = [{}]
     for phase, kind, value in _VERBOSE_LINE.findall(text):
         key = f"{phase} {kind}".lower().replace(" ", "_")

@@ -10,6 +10,7 @@ import httpx2
 from emulator.errors import TokenpaceError
 from emulator.importers.records import Record, number, part
 from routing.endpoints.endpoint import Endpoint
+from routing.endpoints.exchange import client_options
 from routing.endpoints.failures import describe_error, describe_response
 from routing.settings import Sampling
 
@@ -35,10 +36,7 @@ class Continuer:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint = endpoint.changed(api="completions")
-        timeout = httpx2.Timeout(endpoint.silence_timeout_s, connect=endpoint.connect_timeout_s)
-        self._client = httpx2.Client(
-            headers=endpoint.headers(), timeout=timeout, limits=httpx2.Limits(keepalive_expiry=120)
-        )
+        self._client = httpx2.Client(**client_options(endpoint))
         self._root = endpoint.address.removesuffix("/completions").removesuffix("/v1")
         self.dialect: Dialect = "openai"
         if "default_generation_settings" in self._describes("/props"):

@@ -22,12 +22,18 @@ _SAME_READ_MS = 0.5
 _DRAIN_S = 0.25
 
 
+def client_options(endpoint: Endpoint) -> dict[str, Any]:
+    return {
+        "headers": endpoint.headers(),
+        "timeout": httpx2.Timeout(endpoint.silence_timeout_s, connect=endpoint.connect_timeout_s),
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=60),
+        # A proxy from the environment could not reach this machine's own servers.
+        "mounts": {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")},
+    }
+
+
 def open_client(endpoint: Endpoint) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        headers=endpoint.headers(),
-        timeout=httpx2.Timeout(endpoint.silence_timeout_s, connect=endpoint.connect_timeout_s),
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-    )
+    return httpx2.AsyncClient(**client_options(endpoint))
 
 
 class Exchange:

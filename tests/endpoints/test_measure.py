@@ -48,6 +48,13 @@ def test_exactly_the_runs_asked_for_with_varied_beginnings(measure, scripted):
     assert len({run["settings"]["prompt_id"] for run in outcome.runs}) == 2
 
 
+def test_a_proxy_in_the_environment_is_not_used_for_loopback(measure, scripted, closed_port, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{closed_port}")
+    assert measure(scripted(REPLY).url).status == 0
+
+
 def test_cached_runs_send_the_prompt_as_it_is(measure, scripted):
     server = scripted(REPLY)
     measure(server.url, "--repeat", 2, "--cached")

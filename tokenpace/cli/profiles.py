@@ -11,7 +11,6 @@ from emulator.errors import InputError
 from emulator.what_if import Scenario
 from tokenpace.cli.terminal import OutOption, deliver, format_table, say, show_lines, warn, writable
 from tokenpace.reports import comparison_notes, comparison_tables
-from tokenpace.studio import scenarios
 from tokenpace.summaries import describe_profile
 
 
@@ -57,6 +56,8 @@ def what_if(
     out: OutOption = None,
 ) -> None:
     """Keep a routed run's decisions, and time them on other hardware beside each model alone."""
+    from tokenpace.studio import scenarios
+
     if not (runs := tokenpace.import_runs(trace)):
         raise InputError(f"{trace.name} has no runs.")
     scenario = Scenario.checked(
