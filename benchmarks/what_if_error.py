@@ -39,8 +39,13 @@ def _distant(url: str, round_trip_ms: float) -> str:
 def main() -> None:
     prompts, workbench, sampling = sample_prompts("english") or [], Workbench(), Sampling(max_tokens=48)
     with tokenpace.mock_server(model=LIGHT_LARGE_MODEL) as server:
-        plan = Plan(prompts=tuple(prompts[:2]), requests=2, prompt_tokens=(1, 60, 200), max_tokens=16)
-        target = EndpointTarget(Endpoint(url=server.url, model="large", extra_body={"cache_prompt": False}))
+        # Most calls read a few tokens, so the fit needs prompts as short as that.
+        plan = Plan(prompts=("Once",), requests=4, prompt_tokens=(1, 12, 40, 100), max_tokens=8)
+        target = EndpointTarget(
+            Endpoint(
+                url=server.url, model="large", api="completions", extra_body={"cache_prompt": False, "ignore_eos": True}
+            )
+        )
         large = tokenpace.fit(Measurement(target, plan).carry_out())
         small = tokenpace.fit(
             [workbench.generate(each, Generation(mode="small", sampling=sampling)) for each in prompts[:4]]

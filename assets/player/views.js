@@ -1,6 +1,6 @@
 // A view shows a text up to an offset, and only moves forward. To go back, a lane makes a new one.
 
-const BLOCKS_PER_GROUP = 6;
+const CHILDREN_PER_GROUP = 6;
 const BLOCK_TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre hr table thead tbody tr th td".split(" "));
 
 class PlainView {
@@ -92,10 +92,12 @@ class MarkdownView {
     this.#open.push(block);
   }
 
-  /** Finished groups are skipped whole by layout. */
+  /** Layout skips finished groups whole, and painting skips finished chapters that are out of sight. */
   #group() {
-    const last = this.#output.lastChild;
-    if (last && last.childElementCount < BLOCKS_PER_GROUP) return last;
-    return this.#output.appendChild(el("div", { class: "tp-group" }));
+    const withRoom = (element) => (element?.childElementCount < CHILDREN_PER_GROUP ? element : null);
+    const open = withRoom(this.#output.lastChild?.lastChild);
+    if (open) return open;
+    const chapter = withRoom(this.#output.lastChild) ?? this.#output.appendChild(el("div", { class: "tp-chapter" }));
+    return chapter.appendChild(el("div", { class: "tp-group" }));
   }
 }

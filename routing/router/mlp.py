@@ -32,7 +32,7 @@ class RouterCard(BaseModel):
     data: dict[str, Any]
     held_out: dict[str, Any]
     thresholds: list[float] = Field(min_length=2)
-    """The thresholds that escalate evenly spaced shares of held-out tokens, from none to all."""
+    """The thresholds that escalate evenly spaced shares of tokens, from none to all."""
 
 
 @dataclass(frozen=True, eq=False)
