@@ -147,7 +147,8 @@ def _event(t_ms: float, chunk: Sequence[Piece], channel: Channel) -> Event:
 
 
 def _first_is_typically_escalated(escalation: Escalation) -> bool:
-    return escalation.first_token_rate >= 0.5
+    """Escalating it makes TTFT several times longer, so a wrong yes is a far larger relative error than a wrong no."""
+    return escalation.first_token_rate >= 0.8
 
 
 def _positions(rate: float, tokens: int, rng: random.Random, even: bool) -> Iterator[int]:

@@ -91,7 +91,9 @@ SAMPLES = WITH_A_FAILURE | {
         "load duration:        1m2.5s\nprompt eval count:    50 token(s)\nprompt eval duration: 200ms\n"
         "prompt eval rate:     250.00 tokens/s\neval count:           11 token(s)\neval duration:        1s\n"
     ),
-    "a spreadsheet": "My results;;;\n\n TTFT (ms) ;E2E (s);Output Tokens;Prompt Tokens\n;;;\n200,0;1,2;11;50\nTotal;1,2;11;50\n",
+    "a spreadsheet": (
+        "My results;;;\n\n TTFT (ms) ;E2E (s);Output Tokens;Prompt Tokens\n;;;\n200,0;1,2;11;50\nTotal;1,2;11;50\n"
+    ),
 }
 
 
