@@ -1,6 +1,7 @@
 """Finds the router that the settings ask for, and the threshold that gives a wanted share."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -81,7 +82,7 @@ def _is_for(router: MlpRouter, models: ModelPair) -> bool:
 
 def _same_model(trained_for: str, given: str) -> bool:
     """A local copy counts as the model whose name its folder has."""
-    folder = hub.local_path(given)
-    return trained_for.lower() == given.lower() or (
-        folder is not None and folder.resolve().name == Path(trained_for).name
-    )
+    with suppress(InputError):  # A server's name for its model need not be a path or a Hub id.
+        if folder := hub.local_path(given):
+            return folder.resolve().name == Path(trained_for).name or trained_for == given
+    return trained_for.lower() == given.lower()

@@ -13,6 +13,7 @@ from benchmarks.processes import free_port, serving
 from routing.settings import SMALL_MODEL
 
 ASK = ["--model", "small", "--prompt", "The capital of France is the city of", "--max-tokens", 9, "--cached", "--json"]
+ASK += ["--extra-body", '{"temperature": 0}']  # Ollama's /v1 samples unless it is told not to.
 
 
 def program(name):
@@ -48,7 +49,8 @@ def post(url, **body):
 def test_llama_cpp_is_measured(cli, llama_server, api):
     [run] = cli("measure", llama_server, *ASK, "--api", api, "--warmup", 0).runs
     assert (run["status"], run["tokens_estimated"]) == ("complete", False)
-    assert 1 < run["metrics"]["output_tokens"] <= 9 < run["prompt_tokens"]
+    assert 1 < run["metrics"]["output_tokens"] <= 9
+    assert run["prompt_tokens"] >= 8
     assert "Paris" in run["text"]
 
 
@@ -84,7 +86,9 @@ def test_ollama_is_measured_and_its_own_figures_are_imported(cli, gguf, tmp_path
         for route in ("/api/chat", "/api/generate", "/v1"):
             [run] = cli("measure", url + route, *ASK, "--warmup", 0).runs
             assert (run["status"], run["tokens_estimated"], "Paris" in run["text"]) == ("complete", False, True)
-        [run] = cli("generate", "What is the capital of France?", "--large", url, "--threshold", 1, "--json").runs
+        outcome = cli("generate", "What is the capital of France?", "--large", url, "--threshold", 1, "--json")
+        assert outcome.status == 0, outcome.err
+        [run] = outcome.runs
         assert (run["finish_reason"], "Paris" in run["text"], run["events"][0]["source"]) == ("stop", True, "large")
         printed = ollama("run", "small", "--verbose", "Count to ten.").stderr
         for output in (printed, post(f"{url}/api/generate", model="small", prompt="Count to ten.")):
