@@ -157,14 +157,15 @@ _scores_by_router: dict[tuple[str, Router], list[float]] = {}
 
 
 def _sample_scores(engine: EngineThread, small: Model, router: Router) -> list[float]:
+    key = (small.identity, router)
+    if key not in _scores_by_router:
+        _scores_by_router[key] = own_reply_scores(engine, small, router, calibration_prompts()) or [0.5]
+    return _scores_by_router[key]
+
+
+def own_reply_scores(engine: EngineThread, small: Model, router: Router, prompts: Sequence[str]) -> list[float]:
     """The router's scores on the small model's own replies."""
-    if (small.identity, router) not in _scores_by_router:
-        never_escalate = Routed(small, small, router, threshold=0)
-        prompts = [
-            small.tokenizer.encode_prompt(prompt)[1 - small.backend.context_tokens :]
-            for prompt in calibration_prompts()
-        ]
-        streams = [engine.submit(prompt, never_escalate, Sampling(max_tokens=96)) for prompt in prompts]
-        scores = [event.score for stream in streams for event in stream.result().events if event.score is not None]
-        _scores_by_router[small.identity, router] = scores or [0.5]
-    return _scores_by_router[small.identity, router]
+    never_escalate = Routed(small, small, router, threshold=0)
+    encoded = [small.tokenizer.encode_prompt(prompt)[1 - small.backend.context_tokens :] for prompt in prompts]
+    streams = [engine.submit(token_ids, never_escalate, Sampling(max_tokens=96)) for token_ids in encoded]
+    return [event.score for stream in streams for event in stream.result().events if event.score is not None]

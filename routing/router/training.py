@@ -11,18 +11,15 @@ from emulator.errors import InputError
 from emulator.progress import OnProgress, Progress
 from emulator.prompts import sample_prompts
 from routing.backends.interface import Floats
-from routing.engine.engine import Engine
-from routing.engine.policies import Routed
 from routing.model import Model
 from routing.router.features import LOGIT_FEATURES
 from routing.router.labelling import Labels, label_prompts
 from routing.router.mlp import MlpRouter, RouterCard
 from routing.router.rules import RULES
-from routing.settings import Sampling
+from routing.workbench import own_reply_scores, shared_workbench
 
 MIN_PROMPTS = 10
 
-_EVERYDAY_TOKENS = 96
 _UNITS = 96
 _EPOCHS = 12
 _BATCH = 256
@@ -71,12 +68,7 @@ def train_router(
 
 def with_everyday_thresholds(router: MlpRouter, small: Model) -> MlpRouter:
     """Half of the table's weight goes to everyday prompts. Sums and code alone are too easy to set it by."""
-    engine, never_escalate, scores = Engine(), Routed(small, small, router, threshold=0), []
-    for prompt in sample_prompts("english") or []:
-        ids = small.tokenizer.encode_prompt(prompt)[1 - small.backend.context_tokens :]
-        engine.add_request(ids, never_escalate, Sampling(max_tokens=_EVERYDAY_TOKENS))
-    while engine.busy:
-        scores += [event.score for update in engine.step() for event in update.events if event.score is not None]
+    scores = own_reply_scores(shared_workbench().engine, small, router, sample_prompts("english") or [])
     tables = router.card.thresholds[1:-1] + (share_table(np.array(scores))[1:-1] if scores else [])
     return MlpRouter(router.tensors, router.card.model_copy(update={"thresholds": share_table(np.array(tables))}))
 
