@@ -1,6 +1,5 @@
 """How often a quantised model's top token is fp32's, along replies that transformers wrote in fp32."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from emulator.inputs.files import cache_path, write_atomically
+from emulator.inputs.cache import cache_path, digest
+from emulator.inputs.files import write_atomically
 from emulator.inputs.prompts import read_prompts
 from emulator.progress import ignore_progress
 from routing.backends.interface import Feed
@@ -21,7 +21,7 @@ _LONGEST_PROMPT = 80
 
 
 def _fp32_replies(model: str, prompts: list[list[int]], tokens: int) -> list[list[int]]:
-    path = cache_path("benchmarks", hashlib.sha256(repr((model, prompts, tokens)).encode()).hexdigest()[:16] + ".json")
+    path = cache_path("benchmarks", digest((model, prompts, tokens), 16) + ".json")
     if not path.exists():
         import torch
 

@@ -49,6 +49,8 @@ class Crowd:
 
     def _emulate(self, visitor: Visitor, rng: random.Random) -> None:
         for _ in range(_PRESSES_A_VISIT):
+            if time.monotonic() >= self.ends_at:
+                return
             began = time.perf_counter()
             shown = visitor.press("Play", {"Output tokens per second": rng.randint(20, 200)})
             self.play_ms.append((time.perf_counter() - began) * 1000)

@@ -1,19 +1,19 @@
 """The profile of "this machine": a fit to a few short runs on prompts of our own, kept between sessions."""
 
-import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from emulator.errors import InputError
-from emulator.inputs.files import cache_path
+from emulator.errors import InputError, TokenpaceError
+from emulator.inputs.cache import cache_path, digest, write_cached
+from emulator.inputs.prompts import calibration_prompts
 from emulator.profiles.fit import fit
-from emulator.profiles.profile import Profile, read_profile, save_profile
+from emulator.profiles.profile import Profile, profile_json, read_profile
 from emulator.profiles.twin import expected_for, expected_given_escalations
 from emulator.progress import OnProgress, Progress, ignore_progress
 from emulator.runs import Run
 from routing.contention import ran_alone
 from routing.machine import describe_machine
-from routing.workbench import Prepared, Workbench, calibration_prompts
+from routing.workbench import Prepared, Workbench
 
 SHARED_CALIBRATION_NOTE = "The calibration shared the processor with other work, so it is not kept."
 
@@ -33,8 +33,8 @@ def machine_profile(
     runs = _calibration_runs(workbench, prepared, on_progress)
     profile = fit(runs, "This machine")
     if all(map(ran_alone, runs)):  # Else it describes a busy moment, not the machine.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        save_profile(profile, path)
+        with suppress(TokenpaceError):  # A full disk costs only another calibration.
+            write_cached(path, profile_json(profile))
         return profile
     return profile.changed(notes=(*profile.notes, SHARED_CALIBRATION_NOTE))
 
@@ -74,4 +74,4 @@ def _profile_path(prepared: Prepared) -> Path:
         prepared.generation.models.provider,
         prepared.settings["temperature"] > 0,
     )
-    return cache_path("profiles", hashlib.sha256(repr(key).encode()).hexdigest()[:16] + ".json")
+    return cache_path("profiles", digest(key, 16) + ".json")

@@ -1,6 +1,5 @@
 """Training data for routers and draft heads: at each position of a reply, what each model saw and would write."""
 
-import hashlib
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from emulator.errors import InputError
-from emulator.inputs.files import cache_path, write_atomically
+from emulator.inputs.cache import cache_path, digest, write_cached
 from emulator.progress import OnProgress, Progress
 from routing.engine.engine import Engine
 from routing.engine.request import Choice, Choosing, Request
@@ -107,12 +106,11 @@ def label_prompts(
 
 def _labels_path(small: Model | None, large: Model, prompt: Sequence[int], max_tokens: int) -> Path:
     key = (_LABELS_VERSION, small and small.identity, large.identity, list(prompt), max_tokens)
-    return cache_path("labels", hashlib.sha256(repr(key).encode()).hexdigest()[:24] + ".npz")
+    return cache_path("labels", digest(key, 24) + ".npz")
 
 
 def _save(path: Path, policy: _Labelling) -> None:
     buffer = io.BytesIO()
     columns = {name: np.array([row[name] for row in policy.rows]) for name in policy.rows[0]}
     np.savez(buffer, allow_pickle=False, **columns)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, buffer.getvalue())
+    write_cached(path, buffer.getvalue())

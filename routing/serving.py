@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from emulator.errors import InputError
@@ -78,8 +79,8 @@ class Engine:
         mode = implied_mode(draft, draft_length, draft_head) or ("routed" if large else "small")
         generation = Generation(mode=mode, models=models, routing=routing, drafting=drafting, chat=chat)
         if backend is None:
-            self._prepared = (workbench := Workbench()).prepare(generation)
-            workbench.engine.metrics()  # Returns once that thread has let go of the models.
+            with closing((workbench := Workbench()).engine):
+                self._prepared = workbench.prepare(generation)
         elif mode != "small":
             raise InputError("A backend of your own runs alone. Give it no large model and no drafter.")
         else:

@@ -7,8 +7,6 @@ from functools import cache
 from typing import Any, cast
 
 from emulator.errors import InputError
-from emulator.inputs.files import asset_path
-from emulator.inputs.prompts import read_prompts
 from emulator.inputs.validation import checked_unicode
 from emulator.progress import OnProgress, Progress, ignore_progress
 from emulator.runs import Run
@@ -17,12 +15,12 @@ from routing.drafting.choosing import find_head, speculative_policy
 from routing.engine.policies import Alone, Routed, RoutedToServer
 from routing.engine.request import Policy, Request
 from routing.engine.thread import EngineThread, Stream
-from routing.loading.model import Model, ModelStore, check_same_tokens, download_bytes
+from routing.loading.model import ModelStore, check_same_tokens, download_bytes
 from routing.loading.tokenizer import Messages, ModelTokenizer
 from routing.router.choosing import choose_router, choose_threshold
 from routing.router.citer import CiterRouter
 from routing.router.remote import RemoteModel
-from routing.router.rules import Router
+from routing.router.scores import calibration_scores
 from routing.settings import MAX_PROMPT_CHARACTERS, Generation, Sampling
 
 
@@ -63,10 +61,6 @@ def check_prompt(prompt: str) -> None:
     if len(prompt) > MAX_PROMPT_CHARACTERS:
         raise InputError(f"The prompt has {len(prompt):,} characters; the limit is {MAX_PROMPT_CHARACTERS:,}.")
     checked_unicode(prompt)
-
-
-def calibration_prompts() -> list[str]:
-    return read_prompts(asset_path("prompts", "calibration.jsonl"))
 
 
 class Workbench:
@@ -123,7 +117,7 @@ class Workbench:
 
         def sample_scores() -> Sequence[float]:
             on_progress(Progress("Finding the threshold for this share"))
-            return _sample_scores(self.engine, small, chosen.router)
+            return calibration_scores(self.engine, small, chosen.router)
 
         threshold = choose_threshold(generation.routing, chosen.router, sample_scores)
         settings |= {"router": chosen.name, "threshold": threshold}
@@ -172,21 +166,3 @@ class Workbench:
 def shared_workbench() -> Workbench:
     """The process's one engine: two would only compete for the same cores."""
     return Workbench()
-
-
-_scores_by_router: dict[tuple[str, Router], list[float]] = {}
-
-
-def _sample_scores(engine: EngineThread, small: Model, router: Router) -> list[float]:
-    key = (small.identity, router)
-    if key not in _scores_by_router:
-        _scores_by_router[key] = own_reply_scores(engine, small, router, calibration_prompts()) or [0.5]
-    return _scores_by_router[key]
-
-
-def own_reply_scores(engine: EngineThread, small: Model, router: Router, prompts: Sequence[str]) -> list[float]:
-    """The router's scores on the small model's own replies."""
-    never_escalate = Routed(small, small, router, threshold=0)
-    encoded = [small.tokenizer.encode_prompt(prompt)[1 - small.backend.context_tokens :] for prompt in prompts]
-    streams = [engine.submit(token_ids, never_escalate, Sampling(max_tokens=96)) for token_ids in encoded]
-    return [event.score for stream in streams for event in stream.result().events if event.score is not None]

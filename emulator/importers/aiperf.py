@@ -5,18 +5,8 @@ from typing import Any
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
-from emulator.importers.records import (
-    Record,
-    checked_number,
-    count,
-    failed,
-    from_gaps,
-    from_totals,
-    listed,
-    number,
-    part,
-    text_of,
-)
+from emulator.importers.figures import failed, from_gaps, from_totals, summary_note
+from emulator.inputs.fields import Record, checked_number, count, listed, number, part, text_of
 from emulator.runs import Run
 
 _MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1000, "sec": 1000}
@@ -68,8 +58,5 @@ def _summary(record: Record) -> Run:
         *_times_ms(record, "p50"),
         count(part(record, "output_sequence_length"), "p50"),
         prompt_tokens=count(part(record, "input_sequence_length"), "p50"),
-        notes=[
-            f"A summary: one run stands for the medians of {complete:,} requests, and {errors:,} more failed. "
-            "profile_export.jsonl has every request."
-        ],
+        notes=[f"{summary_note(complete, errors)} profile_export.jsonl has every request."],
     )

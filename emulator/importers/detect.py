@@ -1,6 +1,5 @@
 """Tells which tool wrote a file, and reads it."""
 
-import hashlib
 import json
 import re
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 
 from emulator.errors import InputError
 from emulator.importers import aiperf, guidellm, llama_bench, llmperf, plain_csv, server_timings, vllm
+from emulator.inputs.cache import digest
 from emulator.inputs.files import parse_json, read_text
 from emulator.runs import Run
 from emulator.trace import check_run_count, runs_of_trace
@@ -43,7 +43,7 @@ def import_runs(path: str | Path) -> list[Run]:
         raise InputError(f"{name} holds no timed requests.")
     for index, run in enumerate(runs):
         # The same file gives the same ids, so `compare` can tell that a profile was fitted on it.
-        run.id = hashlib.sha256(repr((index, run.prompt_tokens, run.metrics)).encode()).hexdigest()[:16]
+        run.id = digest((index, run.prompt_tokens, run.metrics), 16)
     return runs
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from emulator.analysis.load import note_concurrency
-from emulator.importers.records import Record, count, failed, from_totals, listed, number, part, text_of
+from emulator.importers.figures import failed, from_totals
+from emulator.inputs.fields import Record, count, listed, number, part, text_of
 from emulator.runs import Run
 from emulator.trace import check_run_count
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from emulator.errors import InputError
-from emulator.importers.records import Record, count, needed, text_of
+from emulator.inputs.fields import Record, count, needed, text_of
 from emulator.inputs.tables import Sheet, read_sheet
 from emulator.runs import Metrics, Run
 from emulator.trace import check_run_count
 
+_COUNTS = ("n_prompt", "n_gen", "n_depth")
 _RESULT_FIELDS = re.compile(r"n_prompt|n_gen|n_depth|test|test_time|t_s|(avg|stddev|samples)_(ns|ts)")
 _TEST_NAME = re.compile(r"(?:pp ?(\d{1,9}))?\+?(?:tg ?(\d{1,9}))?(?: ?@ ?d(\d{1,9}))?")
 _NOTE = "llama-bench times the model alone: tokenizing, sampling and the network are not in these figures."
@@ -33,7 +34,8 @@ def recognises(record: Record) -> bool:
 def read(records: Sequence[Record]) -> list[Run]:
     tests: defaultdict[tuple[str, str, int], list[_Test]] = defaultdict(list)
     for record in records:
-        test = _Test(*(count(record, key) or 0 for key in ("n_prompt", "n_gen", "n_depth")), needed(record, "avg_ts"))  # type: ignore[call-arg]
+        prompt_tokens, output_tokens, depth = (count(record, key) or 0 for key in _COUNTS)
+        test = _Test(prompt_tokens, output_tokens, depth, needed(record, "avg_ts"))
         if not test.tokens_per_s:
             raise InputError("A test has a rate of 0 tokens per second.")
         settings = repr([value for key, value in record.items() if not _RESULT_FIELDS.fullmatch(key)])
@@ -59,16 +61,15 @@ def _records(sheet: Sheet) -> list[Record]:
     columns: dict[str, Sequence[object]] = {
         key: [cell.strip() for cell in cells] for key, cells in sheet.columns.items()
     }
-    counts = ("n_prompt", "n_gen", "n_depth")
     if "t_s" in columns:
         sheet.columns["avg_ts"] = [re.split(r"±|\+/?-", cell)[0] for cell in sheet.texts("t_s")]
         names = [_TEST_NAME.fullmatch(cell.strip().lower()) for cell in sheet.texts("test")]
         if not all(names):
             raise InputError("A test must be named like pp512, tg128 or tg128 @ d512.")
         sheet.columns.update(
-            {key: [name[index] or "" for name in names if name] for index, key in enumerate(counts, 1)}
+            {key: [name[index] or "" for name in names if name] for index, key in enumerate(_COUNTS, 1)}
         )
-    columns |= {key: sheet.numbers(key, whole=key in counts) for key in (*counts, "avg_ts")}
+    columns |= {key: sheet.numbers(key, whole=key in _COUNTS) for key in (*_COUNTS, "avg_ts")}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from emulator.importers.records import Record, count, failed, from_totals, needed, text_of
+from emulator.importers.figures import failed, from_totals, summary_note
+from emulator.inputs.fields import Record, count, needed, text_of
 from emulator.runs import Run
 
 
@@ -32,5 +33,5 @@ def _summary(record: Record) -> Run:
         prompt_tokens=count(record, median("number_input_tokens")),
         model=text_of(record, "model") or None,
         concurrency=count(record, "num_concurrent_requests"),
-        notes=[f"A summary: one run stands for the medians of {complete:,} requests, and {errors:,} more failed."],
+        notes=[summary_note(complete, errors)],
     )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from emulator.errors import InputError
-from emulator.importers.records import failed, from_totals
+from emulator.importers.figures import failed, from_totals
 from emulator.inputs.tables import Sheet, column_key, read_sheet
 from emulator.runs import Event, Run
 from emulator.trace import MAX_RUNS, check_run_count

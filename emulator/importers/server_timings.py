@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 
 from emulator.errors import InputError
-from emulator.importers.records import Record, count, failed, from_totals, needed, number, part, text_of
+from emulator.importers.figures import failed, from_totals
+from emulator.inputs.fields import Record, count, needed, number, part, text_of
 from emulator.runs import Run
 from emulator.trace import check_run_count
 

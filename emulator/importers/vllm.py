@@ -5,18 +5,8 @@ from typing import Any
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
-from emulator.importers.records import (
-    Record,
-    checked_number,
-    count,
-    failed,
-    from_gaps,
-    from_totals,
-    listed,
-    needed,
-    number,
-    text_of,
-)
+from emulator.importers.figures import failed, from_gaps, from_totals, summary_note
+from emulator.inputs.fields import Record, checked_number, count, listed, needed, number, text_of
 from emulator.runs import Run
 from emulator.trace import check_run_count
 
@@ -71,8 +61,5 @@ def _summary(record: Record) -> Run:
         prompt_tokens=round((number(record, "total_input_tokens") or 0) / complete),
         model=model,
         concurrency=count(record, "max_concurrency"),
-        notes=[
-            f"A summary: one run stands for the medians of {complete:,} requests, and {errors:,} more failed. "
-            "--save-detailed keeps every request."
-        ],
+        notes=[f"{summary_note(complete, errors)} --save-detailed keeps every request."],
     )

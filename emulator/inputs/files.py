@@ -7,8 +7,6 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from emulator.errors import InputError
 
 MAX_FILE_BYTES = 100_000_000
@@ -28,10 +26,6 @@ def asset_path(*parts: str) -> Path:
     checkout = package.parent
     root = checkout / "assets" if (checkout / "pyproject.toml").is_file() else package / "_assets"
     return root.joinpath(*parts)
-
-
-def cache_path(*parts: str) -> Path:
-    return Path(os.environ.get("TOKENPACE_CACHE") or platformdirs.user_cache_dir("tokenpace")).joinpath(*parts)
 
 
 def read_text(path: Path) -> str:

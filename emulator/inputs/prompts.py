@@ -14,6 +14,10 @@ def sample_prompts(name: str) -> list[str] | None:
     return read_prompts(asset_path("prompts", f"{name}.txt")) if name in SAMPLE_SETS else None
 
 
+def calibration_prompts() -> list[str]:
+    return read_prompts(asset_path("prompts", "calibration.jsonl"))
+
+
 def read_prompts(path: Path) -> list[str]:
     lines = {number: line.strip() for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
     if not lines:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from emulator.errors import InputError
 from emulator.inputs.files import parse_json
 
-Record = TypeVar("Record", bound=BaseModel)
+Checked = TypeVar("Checked", bound=BaseModel)
 
 
 def checked_unicode(text: str) -> str:
@@ -46,7 +46,7 @@ class Settings(BaseModel):
         return validate(type(self), {**dict(self), **values})
 
 
-def validate(model: type[Record], values: Mapping[str, Any], where: str = "") -> Record:
+def validate(model: type[Checked], values: Mapping[str, Any], where: str = "") -> Checked:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -4,7 +4,8 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from emulator.errors import InputError
-from emulator.inputs.files import asset_path, cache_path
+from emulator.inputs.cache import cache_path
+from emulator.inputs.files import asset_path
 from emulator.inputs.hub import same_model
 from emulator.progress import OnProgress
 from routing.drafting.costs import VERIFY_WIDTHS, step_costs_ms

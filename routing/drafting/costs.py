@@ -1,14 +1,17 @@
 """What a step of each width costs a model on this machine: measured once, and kept."""
 
-import hashlib
 import json
+import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pydantic import PositiveFloat, TypeAdapter
 
-from emulator.inputs.files import cache_path, read_text, write_atomically
+from emulator.errors import TokenpaceError
+from emulator.inputs.cache import cache_path, digest, write_cached
+from emulator.inputs.files import read_text
 from emulator.progress import OnProgress, Progress
 from routing.contention import ran_alone
 from routing.drafting.planning import steady
@@ -22,6 +25,16 @@ VERIFY_WIDTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16)
 
 _ROUNDS = 3
 _PROMPT_TOKENS = 16
+_RETIME_AFTER_S = 600
+
+
+class _Recent(NamedTuple):
+    until: float
+    costs_ms: list[float]
+
+
+_recent: dict[str, _Recent] = {}
+"""Timings that could not be kept serve for a while: timing again for every run would keep a busy machine busy."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +65,13 @@ def step_costs_ms(
     room = min(model.backend.context_tokens, model.memory.tokens)
     prompt_tokens = min(_PROMPT_TOKENS, room // 2)
     fitting = [width for width in widths if prompt_tokens + width <= room]
-    key = hashlib.sha256(repr((describe_machine(), model.identity, fitting)).encode()).hexdigest()[:16]
+    key = digest((describe_machine(), model.identity, fitting), 16)
     path = cache_path("step-costs", f"{key}.json")
     with suppress(ValueError):
         if not refresh and (kept := TypeAdapter(list[PositiveFloat]).validate_json(read_text(path))):
             return kept
+    if not refresh and time.monotonic() < (recent := _recent.get(key, _Recent(0, []))).until:
+        return recent.costs_ms
     progress = Progress(f"Timing steps of {model.name}")
     on_progress(progress)
     timing = _Timing({"large": model}, fitting)
@@ -64,7 +79,8 @@ def step_costs_ms(
     run.raise_if_failed()
     timed = sorted(timing.times_ms)
     costs = steady(timed, [max(min(timing.times_ms[width]), 0.001) for width in timed])
+    _recent[key] = _Recent(time.monotonic() + _RETIME_AFTER_S, costs)
     if ran_alone(run):  # Else it describes a busy moment, not the machine.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(costs))
+        with suppress(TokenpaceError):  # A full disk costs only another timing.
+            write_cached(path, json.dumps(costs))
     return costs

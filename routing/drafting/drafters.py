@@ -23,12 +23,14 @@ class Guess(NamedTuple):
     """The drafter's own idea of the chance that it is right. It must not depend on which token was drawn."""
     probabilities: np.ndarray | None = None
     """What the token was drawn from. None when no other could have come."""
+    drafter: str = ""
+    """Its name, which the policy adds."""
 
 
 Guessing = Generator[Need, Any, Guess]
 
 
-class Drafting(Protocol):
+class Guesser(Protocol):
     """One drafter at work on one request. Both guesses are about the token after `request.draft`."""
 
     def foresee(self) -> float | None:
@@ -51,7 +53,7 @@ class Drafter(Protocol):
     def reads_prompt(self) -> bool:
         """Whether it wants the large model's hidden states for the whole prompt."""
 
-    def start(self, request: Request) -> Drafting: ...
+    def start(self, request: Request) -> Guesser: ...
 
 
 def guess_from(logits: Floats, hidden: Floats, request: Request) -> Guess:
@@ -72,12 +74,12 @@ class SmallDrafter:
     def models(self) -> dict[str, Model]:
         return {"small": self.model}
 
-    def start(self, request: Request) -> Drafting:
-        return _SmallDrafting(request)
+    def start(self, request: Request) -> Guesser:
+        return _SmallGuesser(request)
 
 
 @dataclass
-class _SmallDrafting:
+class _SmallGuesser:
     request: Request
 
     def foresee(self) -> None:
@@ -101,11 +103,11 @@ class NgramDrafter:
     def models(self) -> dict[str, Model]:
         return {}
 
-    def start(self, request: Request) -> Drafting:
-        return _Lookup(request)
+    def start(self, request: Request) -> Guesser:
+        return _NgramGuesser(request)
 
 
-class _Lookup:
+class _NgramGuesser:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._index = NgramIndex()

@@ -9,7 +9,7 @@ import numpy as np
 from emulator.progress import OnProgress, Progress
 from routing.backends.interface import Floats
 from routing.backends.onnx_session import open_session
-from routing.drafting.drafters import Drafting, Guessing, guess_from
+from routing.drafting.drafters import Guesser, Guessing, guess_from
 from routing.drafting.head_file import HeadFile
 from routing.engine.request import Request
 from routing.loading.checkpoint import open_checkpoint
@@ -44,8 +44,8 @@ class HeadDrafter:
     def models(self) -> dict[str, Model]:
         return {}
 
-    def start(self, request: Request) -> Drafting:
-        return _HeadDrafting(self, request, self.empty)
+    def start(self, request: Request) -> Guesser:
+        return _HeadGuesser(self, request, self.empty)
 
     def read(self, state: HeadState, token_ids: list[int], hidden: Floats) -> HeadState:
         """Each token comes with the hidden state from which it was picked."""
@@ -71,7 +71,7 @@ class HeadDrafter:
         return (time.perf_counter() - started) * 1000
 
 
-class _HeadDrafting:
+class _HeadGuesser:
     def __init__(self, head: HeadDrafter, request: Request, state: HeadState) -> None:
         self._head, self._request = head, request
         self._states = [state]

@@ -4,7 +4,6 @@ Both have `fc`, over the next token's embedding and then the hidden state, and o
 may be narrower than the large model, so it adds `up`, which widens its output, and `token_ids`, all that it drafts.
 """
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from emulator.errors import InputError, require_extra
+from emulator.inputs.cache import files_digest
 from emulator.inputs.files import check_format, parse_json, read_text, write_atomically
 from emulator.inputs.validation import validate
 from routing.loading.checkpoint import Checkpoint
@@ -46,9 +46,7 @@ class HeadFile:
     """None for EAGLE's own layout."""
 
     def fingerprint(self) -> str:
-        files = [path for path in (self.path, self.path.with_name("config.json")) if path.exists()]
-        stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        return hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
+        return files_digest([self.path, self.path.with_name("config.json")])
 
     def shape(self, large: Checkpoint) -> Architecture:
         """With no config of its own, its layer is shaped like the large model's."""

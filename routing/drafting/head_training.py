@@ -1,6 +1,5 @@
 """Trains a narrow draft head on the large model's own hidden states, and writes its card."""
 
-import hashlib
 import io
 import random
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from emulator.errors import InputError
-from emulator.inputs.files import cache_path, write_atomically
+from emulator.inputs.cache import cache_path, digest, write_cached
 from emulator.progress import OnProgress, Progress
 from routing.backends.torch_backend import check_device
 from routing.drafting.head_file import HeadCard
@@ -56,7 +55,7 @@ def train_head(
         raise InputError("The replies are too short to learn from. Raise --max-tokens, or use other prompts.")
     (checkpoint := open_checkpoint(large.name)).fetch_weights(on_progress)
     tables = vocabulary_tables(Weights(checkpoint.weight_files()), large.tokenizer.size)
-    key = hashlib.sha256(repr((small and small.identity, large.identity, encoded, plan)).encode()).hexdigest()[:24]
+    key = digest((small and small.identity, large.identity, encoded, plan), 24)
     head, held_out = fit_head(replies, *tables, plan, cache_path("heads", f"{key}.unfinished"), on_progress)
     data = {
         "source": source.name,
@@ -106,8 +105,7 @@ def fit_head(
             optimizer.step()
         state = {"head": head.state_dict(), "optimizer": optimizer.state_dict(), "own_outputs": own_outputs}
         torch.save(state | {"epochs": epoch + 1}, buffer := io.BytesIO())
-        unfinished.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(unfinished, buffer.getvalue())
+        write_cached(unfinished, buffer.getvalue())
     held_out = _score(head.eval(), _batches(shuffled[:held], plan.device))
     unfinished.unlink()
     return head, held_out

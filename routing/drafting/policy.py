@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from routing.drafting.drafters import Drafter, Drafting, Guess
+from routing.drafting.drafters import Drafter, Guess, Guesser
 from routing.drafting.planning import Planner, StepCosts
 from routing.drafting.verify import verify
 from routing.engine.request import Choice, Choosing, Need, Request
@@ -15,13 +15,12 @@ from routing.loading.model import Model
 @dataclass
 class _Draft:
     guesses: list[Guess] = field(default_factory=list)
-    drafters: list[str] = field(default_factory=list)
     small_steps: int = 0
 
 
 @dataclass
 class _State:
-    draftings: dict[str, Drafting]
+    guessers: dict[str, Guesser]
     planner: Planner | None
 
 
@@ -50,14 +49,14 @@ class Speculative:
         output = yield "large"
 
         accepted, token_id = verify(draft.guesses, output.logits, request.sampling, request.token_ids, request.random)
-        kept, rejected = request.draft[:accepted], request.draft[accepted:]
+        kept, rejected = draft.guesses[:accepted], request.draft[accepted:]
         request.drop_draft(keeping=accepted)
-        for drafting in state.draftings.values():
-            drafting.observe(output.hidden[: len(output.hidden) - len(rejected)])
+        for guesser in state.guessers.values():
+            guesser.observe(output.hidden[: len(output.hidden) - len(rejected)])
         if state.planner:
-            judged = zip(draft.drafters, draft.guesses, [True] * accepted + [False], strict=False)
-            state.planner.end_step([(name, guess.confidence, right) for name, guess, right in judged], accepted + 1)
-        choices = [Choice(each, "draft", drafter=name) for each, name in zip(kept, draft.drafters, strict=False)]
+            verdicts = [(guess.drafter, guess.confidence, at < accepted) for at, guess in enumerate(draft.guesses)]
+            state.planner.end_step(verdicts[: accepted + 1], accepted + 1)
+        choices = [Choice(guess.token_id, "draft", drafter=guess.drafter) for guess in kept]
         choices.append(Choice(token_id, "large", rejected_token_ids=rejected or None))
         return [choices[0]._replace(small_steps=draft.small_steps), *choices[1:]]
 
@@ -85,18 +84,17 @@ class Speculative:
             small = request.contexts.get("small")
             planner.begin_step(request.batch_size, small.unread if small else 0, request.tokens_left)
         while len(request.draft) < longest and request.reserve(more_tokens=1):
-            foreseen = {name: drafting.foresee() for name, drafting in state.draftings.items()}
+            foreseen = {name: guesser.foresee() for name, guesser in state.guessers.items()}
             promises = {name: _promise(name, each, planner) for name, each in foreseen.items() if each != 0}
             if max(promises.values(), default=0) <= 0:
                 break
             name = max(promises, key=promises.__getitem__)
-            guess = yield from state.draftings[name].guess()
+            guess = yield from state.guessers[name].guess()
             draft.small_steps += name == "small"
             if planner and not planner.keeps(name, guess.confidence, foreseen[name]):
                 break
             request.draft.append(guess.token_id)
-            draft.guesses.append(guess)
-            draft.drafters.append(name)
+            draft.guesses.append(guess._replace(drafter=name))
             if guess.token_id in request.end_ids:
                 break
         return draft

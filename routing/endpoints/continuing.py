@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import httpx2
 
 from emulator.errors import TokenpaceError
-from emulator.importers.records import Record, number, part
+from emulator.inputs.fields import Record, number, part
 from routing.endpoints.endpoint import Endpoint
 from routing.endpoints.exchange import client_options
 from routing.endpoints.failures import describe_error, describe_response

@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from emulator.errors import TokenpaceError
-from emulator.importers.records import Record, part
+from emulator.inputs.fields import Record, part
 from emulator.runs import Channel
 from routing.endpoints.endpoint import Api
 from routing.endpoints.framing import EventStream, JsonLines, Message

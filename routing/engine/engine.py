@@ -135,7 +135,7 @@ class Engine:
         self._scheduler.remove(request)
         self._totals["finished"] += 1
         run = request.finish(status, error)
-        try:
+        try:  # Delivered first, so that copying the prefix into the pool does not delay the last token.
             return request.deliver(run.events[sent:], run)
         finally:
             request.release(keep_prefix=status == "complete")

@@ -58,8 +58,9 @@ class Stream:
 class EngineThread:
     def __init__(self) -> None:
         self._engine = Engine()
-        self._calls: queue.SimpleQueue[Callable[[Engine], object]] = queue.SimpleQueue()
-        threading.Thread(target=self._work, name="tokenpace-engine", daemon=True).start()
+        self._calls: queue.SimpleQueue[Callable[[Engine], object] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="tokenpace-engine", daemon=True)
+        self._thread.start()
 
     @property
     def busy(self) -> bool:
@@ -79,8 +80,15 @@ class EngineThread:
     def call(self, action: Callable[[Engine], object]) -> None:
         self._calls.put(action)
 
+    def close(self) -> None:
+        """For when every request has ended. The models are then free for another engine."""
+        self._calls.put(None)
+        self._thread.join()
+
     def _work(self) -> None:
         while True:
             while not (self._engine.busy and self._calls.empty()):
-                self._calls.get()(self._engine)
+                if not (action := self._calls.get()):
+                    return
+                action(self._engine)
             self._engine.step()

@@ -1,6 +1,5 @@
 """A model's files, on the Hub or in a folder. Weights are fetched only when asked for."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +7,8 @@ from typing import Any
 
 from emulator.errors import InputError
 from emulator.inputs import hub
-from emulator.inputs.files import cache_path, parse_json, read_text, write_atomically
+from emulator.inputs.cache import cache_path, digest, files_digest, write_cached
+from emulator.inputs.files import parse_json, read_text
 from emulator.progress import OnProgress, Progress, format_bytes
 
 _WEIGHTS = "model.safetensors"
@@ -51,9 +51,7 @@ class Checkpoint:
         """Changes whenever the weights or the config do."""
         if self.revision:
             return self.revision[:12]
-        files = [path for path in (self.folder / "config.json", *self.weight_files()) if path.exists()]
-        stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        return hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
+        return files_digest([self.folder / "config.json", *self.weight_files()])
 
     def download_bytes(self) -> int:
         return sum(self._missing_weights().values())
@@ -94,7 +92,7 @@ def open_checkpoint(name: str) -> Checkpoint:
 
 
 def _marker(snapshot: Path) -> Path:
-    return cache_path("described", hashlib.sha256(str(snapshot).encode()).hexdigest()[:16])
+    return cache_path("described", digest(str(snapshot), 16))
 
 
 def _download_description(name: str) -> Path:
@@ -105,7 +103,5 @@ def _download_description(name: str) -> Path:
     wanted = _DESCRIPTION_FILES + (() if "tokenizer.json" in available else _OLDER_TOKENIZER_FILES)
     for filename in available.intersection(wanted):
         hub.download(name, filename, config.parent.name)
-    marker = _marker(config.parent)
-    marker.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(marker, name)
+    write_cached(_marker(config.parent), name)
     return config

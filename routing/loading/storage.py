@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from emulator.errors import TokenpaceError
-from emulator.inputs.files import cache_path, read_text
+from emulator.inputs.cache import cache_path
+from emulator.inputs.files import read_text
 
 Kind = Literal["converted", "working", "trained", "download"]
 

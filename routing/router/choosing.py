@@ -9,7 +9,8 @@ import numpy as np
 
 from emulator.errors import InputError
 from emulator.inputs import hub
-from emulator.inputs.files import asset_path, cache_path
+from emulator.inputs.cache import cache_path
+from emulator.inputs.files import asset_path
 from routing.router import citer
 from routing.router.mlp import MlpRouter, read_router
 from routing.router.rules import RULES, Router

@@ -1,6 +1,5 @@
 """What escalation buys and costs: agreement with the large model, right answers, and time."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from emulator.errors import InputError
-from emulator.inputs.files import asset_path, cache_path, parse_json, read_text, write_atomically
+from emulator.inputs.cache import cache_path, digest, write_cached
+from emulator.inputs.files import asset_path, parse_json, read_text
 from emulator.inputs.validation import validate
 from emulator.profiles.regression import wilson_interval
 from emulator.progress import OnProgress, Progress
@@ -147,19 +147,15 @@ def accuracy(
     router = getattr(prepared.policy, "router", None)
     card = router.card if isinstance(router, MlpRouter) else None
     setting = ([model.identity for model in prepared.policy.models.values()], prepared.settings, card, max_tokens)
-    paths = [
-        cache_path("answers", hashlib.sha256(repr((setting, each.prompt)).encode()).hexdigest()[:24])
-        for each in problems
-    ]
+    paths = [cache_path("answers", digest((setting, each.prompt), 24)) for each in problems]
     todo = {path: each.prompt for path, each in zip(paths, problems, strict=True) if not path.exists()}
-    cache_path("answers").mkdir(parents=True, exist_ok=True)
     sampling = Sampling(max_tokens=max_tokens)
     streams = {path: workbench.start(prepared, prompt, sampling, reuses_prefix=True) for path, prompt in todo.items()}
     try:
         for done, (path, stream) in enumerate(streams.items(), len(paths) - len(streams)):
             on_progress(Progress(f"Answering {len(paths)} problems: {name}", done / len(paths)))
             (run := stream.result()).raise_if_failed()
-            write_atomically(path, run.model_dump_json())
+            write_cached(path, run.model_dump_json())
     finally:
         for stream in streams.values():
             stream.cancel()

@@ -15,7 +15,8 @@ from routing.loading.model import Model
 from routing.router.features import LOGIT_FEATURES
 from routing.router.mlp import MlpRouter, RouterCard
 from routing.router.rules import RULES
-from routing.workbench import own_reply_scores, shared_workbench
+from routing.router.scores import own_reply_scores
+from routing.workbench import shared_workbench
 
 _UNITS = 96
 _EPOCHS = 12

@@ -1,22 +1,19 @@
 """A Space with an empty cache, on tiny models: through the page, Gradio's API and /v1."""
 
 import re
-import time
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 import gradio as gr
 import pytest
-from gradio.state_holder import StateHolder
 from playwright.sync_api import expect
 
 from benchmarks.support.visitors import Visitor
 from tests import tiny
 from tests.browser.conftest import lane, open_tab, output, press, running_playground, upload
 from tokenpace.ui.public import limits
-from tokenpace.ui.public.closed_tabs import KEPT, ClosedTabs
 from tokenpace.ui.public.gate import visitor_of
-from tokenpace.ui.widgets import download_path, remove_old_downloads
+from tokenpace.ui.public.sessions import KEPT, Sessions
 
 
 @pytest.fixture(scope="module")
@@ -128,21 +125,22 @@ def test_visitors_see_neither_each_others_runs_nor_their_requests(visitor, visit
 
 
 def test_closed_tabs_are_forgotten_but_for_the_latest_and_any_that_came_back():
-    states, closed = StateHolder(), ClosedTabs()
+    states = Sessions()
     states.set_blocks(gr.Blocks())
     for session in map(str, range(KEPT + 3)):
         states[session]
-        closed.note(session, states)
+        states.note_closed(session)
         states.time_last_used["1"] = datetime.now() + timedelta(minutes=1)
     assert list(states.session_data) == ["1", *map(str, range(3, KEPT + 3))]
 
 
-def test_a_download_is_removed_after_its_hour():
-    (path := download_path("trace.json")).write_text("{}")
-    remove_old_downloads(path.parent.parent, time.time() + 3500)
-    assert path.exists()
-    remove_old_downloads(path.parent.parent, time.time() + 3700)
-    assert not path.parent.exists()
+def test_a_new_tab_describes_no_component(monkeypatch):
+    with gr.Blocks() as page:
+        box = gr.Textbox()
+    (states := Sessions()).set_blocks(page)
+    monkeypatch.setattr(gr.Textbox, "get_config", lambda self: pytest.fail("Gradio described it again."))
+    assert states["new"][box._id] is box
+    states["new"][box._id] = box
 
 
 def test_a_bucket_refills_evenly():

@@ -27,8 +27,8 @@ class Reply(NamedTuple):
 def together(monkeypatch):
     """Runs coroutines at once. Where the loop would wait, the clock jumps, and overshoots as told."""
     clock = VirtualClock()
-    for module in ("tokenpace.server.ledger", "tokenpace.server.connection", "tokenpace.server.app"):
-        monkeypatch.setattr(f"{module}.perf_counter", clock)
+    for module in ("alarms", "ledger", "connection", "app"):
+        monkeypatch.setattr(f"tokenpace.server.{module}.perf_counter", clock)
     monkeypatch.setattr("time.perf_counter", clock)
 
     def run(*coroutines, overshoot_s=0):

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Context, Option, Typer
 
 from emulator.errors import InputError
-from emulator.inputs.files import cache_path
+from emulator.inputs.cache import cache_path
 from emulator.progress import format_bytes
 from routing.loading.storage import stored
 from tokenpace.cli.terminal import format_table, say

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from emulator.errors import require_extra
+from emulator.inputs.cache import make_folder
 from routing.settings import Generation, HeadTraining, ModelPair
 from tokenpace.cli.generate import load
 from tokenpace.cli.model_options import with_model_options
@@ -49,7 +50,7 @@ def train(
     with progress_display() as on_progress:
         tensors, card = train_head(small, large, texts, prompts or Path("training.txt"), plan, on_progress)
     out = out or trained_head_path(models.large)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(out.parent)
     save_head(tensors, card, out)
     print("Its first guess is right for {first_guess_right:.1%} of {tokens:,} held-out tokens.".format(**card.held_out))
     say(f"Trained on {card.data['tokens']:,} labelled tokens in all, and saved to {out}")

@@ -14,8 +14,17 @@ from emulator.inputs.validation import json_object, number_list
 from emulator.runs import Run
 from routing.endpoints.endpoint import Api, Endpoint, key_from_environment
 from routing.load.plan import Plan
-from routing.settings import Generation, ModelPair, Routing, Sampling
-from tokenpace.cli.generate import ModeOption, RouterOption, ShareOption, ThresholdOption, load
+from routing.settings import Drafting, Generation, ModelPair, Routing, Sampling, implied_mode
+from tokenpace.cli.generate import (
+    DraftHeadOption,
+    DraftLengthOption,
+    DraftOption,
+    ModeOption,
+    RouterOption,
+    ShareOption,
+    ThresholdOption,
+    load,
+)
 from tokenpace.cli.model_options import with_model_options
 from tokenpace.cli.terminal import JsonOption, OutOption, deliver, format_table, progress_display, show_lines, warn
 from tokenpace.reports import distinct_notes, load_table, memory_table, percentile_table
@@ -102,14 +111,17 @@ def bench(
     url: Annotated[str | None, Option(help="Load this endpoint, and not the local engine.")] = None,
     model: Annotated[str | None, Option(help="The model's name at --url.")] = None,
     api: ApiOption = None,
-    mode: ModeOption = "small",
+    mode: ModeOption = None,
     threshold: ThresholdOption = None,
     share: ShareOption = None,
     router: RouterOption = "mlp",
+    draft: DraftOption = None,
+    draft_length: DraftLengthOption = None,
+    draft_head: DraftHeadOption = None,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Put the local engine or an endpoint under load, and report latency, throughput and goodput."""
+    """Put the small model, another mode or an endpoint under load, and report latency, throughput and goodput."""
     limits = Limits.checked(ttft_ms=ttft_limit_ms, tpot_ms=tpot_limit_ms, e2e_ms=e2e_limit_ms)
     options = json_object(template_options, "--template-options")
     plan = Plan.checked(
@@ -136,12 +148,15 @@ def bench(
         from routing.load.engine_target import EngineTarget
         from routing.workbench import shared_workbench
 
-        routing = Routing.checked(router=router, threshold=threshold, share=share)
-        sampling = Sampling(ignore_eos=ignore_eos)
-        prepared = load(
-            Generation.checked(mode=mode, models=models, routing=routing, sampling=sampling, template_options=options)
+        generation = Generation.checked(
+            mode=mode or implied_mode(draft, draft_length, draft_head) or "small",
+            models=models,
+            routing=Routing.checked(router=router, threshold=threshold, share=share),
+            drafting=Drafting.checked(draft=draft, length=draft_length, head=draft_head),
+            sampling=Sampling(ignore_eos=ignore_eos),
+            template_options=options,
         )
-        runs = _carry_out(EngineTarget(shared_workbench(), prepared, reuses_prefix=True), plan)
+        runs = _carry_out(EngineTarget(shared_workbench(), load(generation), reuses_prefix=True), plan)
         tables = [memory_table(shared_workbench().engine.metrics())]
     _report(runs, [load_table(runs, limits), *tables], as_json)
     deliver(runs, out, as_json, expected=plan.total)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from emulator.errors import InputError, require_extra
+from emulator.inputs.cache import make_folder
 from emulator.inputs.files import asset_path, write_atomically
 from emulator.inputs.prompts import read_prompts
 from emulator.inputs.validation import number_list
@@ -48,7 +49,7 @@ def train(
     with progress_display() as on_progress:
         router = train_router(small, large, texts, prompts or Path("training.txt"), max_tokens, on_progress)
     out = out or trained_router_path(models)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(out.parent)
     router.save(out)
     held_out = router.card.held_out
     rows = [[name, f"{value:.3f}"] for name, value in held_out["auroc"].items()]

@@ -25,7 +25,6 @@ class Connection:
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         self.client: str = (scope.get("client") or ("",))[0]
         self.reply_headers: dict[str, str] = {}
-        self.begun = False
         self.writing_since: float | None = None
         self._receive, self._send = receive, send
 
@@ -64,7 +63,6 @@ class Connection:
         return perf_counter() - since
 
     async def _begin(self, status: int, headers: Mapping[str, str]) -> None:
-        self.begun = True
         encoded = [
             (name.encode(), value.encode("latin-1")) for name, value in {**headers, **self.reply_headers}.items()
         ]

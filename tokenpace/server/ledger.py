@@ -8,6 +8,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from time import perf_counter
 
+from tokenpace.server.alarms import Alarms
 from tokenpace.server.exchange import Usage
 
 BEHIND_MS = 20
@@ -24,7 +25,7 @@ class Ledger:
         self.calls: deque[Call] = deque(maxlen=_RECENT)
         self.requests = self.active = self.queued = self.late_events = 0
         self._behind_at = -math.inf
-        self._alarms: dict[int, list[asyncio.Future[None]]] = {}
+        self.alarms = Alarms()
 
     @property
     def behind(self) -> bool:
@@ -34,20 +35,6 @@ class Ledger:
         self.requests += 1
         self.calls.append(call := Call(self, self.requests, route, perf_counter()))
         return call
-
-    def alarm(self, due: float) -> "asyncio.Future[None]":
-        """All that fall due in one millisecond share a timer, which costs far less than one each."""
-        if (waiting := self._alarms.get(tick := round(due * 1000))) is None:
-            waiting = self._alarms[tick] = []
-            asyncio.get_running_loop().call_later(due - perf_counter(), self._ring, tick)
-        future: asyncio.Future[None] = asyncio.Future()
-        waiting.append(future)
-        return future
-
-    def _ring(self, tick: int) -> None:
-        for future in self._alarms.pop(tick):
-            if not future.done():
-                future.set_result(None)
 
     def note_late(self, late_ms: float) -> None:
         self.late_events += 1
@@ -91,7 +78,7 @@ class Call:
         due = self.started + (t_ms + self.held_ms) / 1000
         self._unyielded += 1
         if due - perf_counter() > _TIMER_STEP_S:
-            await self.ledger.alarm(due)
+            await self.ledger.alarms.at(due)
             self._unyielded = 0
         elif self._unyielded % _SENDS_PER_TURN == 0:
             await asyncio.sleep(0)

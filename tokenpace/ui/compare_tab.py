@@ -1,7 +1,7 @@
 """Compare: a real run and its emulated twin race on one clock, and the error between them is stated."""
 
 from collections.abc import Callable, Generator, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,13 +19,14 @@ from tokenpace.studio.recordings import recorded_modes, recorded_note
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.studio.views.duel import against_profile, against_runs, live_report, runs_of, twin_lane
 from tokenpace.studio.views.lineup import MODES, lineup
+from tokenpace.ui.downloads import offer
 from tokenpace.ui.emulate.tab import EmulateTab
 from tokenpace.ui.generate.form import GenerationForm
 from tokenpace.ui.jobs import LONG_WORK, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
 from tokenpace.ui.shelf import Item, Shelf
 from tokenpace.ui.site import Site, is_on, link_query
-from tokenpace.ui.widgets import QUIET, Updates, Values, download_path, errors_as_toasts, offer, open_slider, player
+from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, open_slider, player
 
 _LIVE, _MACHINE, _HELD_OUT, _SLIDERS = "live", "machine", "held-out", "sliders"
 _EMPTY = [lane("real", "Real"), lane("twin", "Emulated")]
@@ -174,15 +175,13 @@ class CompareTab:
             yield {self._player: view.failure(error)}
 
     def _offer(self, outcome: _Outcome) -> Updates:
-        save_trace(outcome.runs, trace := download_path("trace.json"))
         files = {
-            self._save_trace: offer(trace),
+            self._save_trace: offer("trace.json", partial(save_trace, outcome.runs)),
             self._send_button: gr.update(visible=bool(outcome.profile)),
             self._save_profile: gr.update(visible=False),
         }
         if outcome.profile:
-            save_profile(outcome.profile, profile := download_path("profile.json"))
-            files[self._save_profile] = offer(profile)
+            files[self._save_profile] = offer("profile.json", partial(save_profile, outcome.profile))
         return files | {self._actions: gr.update(visible=True), self._profile: outcome.profile}
 
     def _second_side(self, values: Values, fitted: bool) -> Item | None:

@@ -1,6 +1,9 @@
 """Puts the tabs together and serves them."""
 
+import gc
 import os
+import signal
+from typing import Any
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -12,20 +15,20 @@ from routing.settings import ModelPair
 from tokenpace.server.app import Server
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.emulated import Emulated
-from tokenpace.studio.scenes import player_style
+from tokenpace.studio.scenes import player_script, player_style
 from tokenpace.ui.compare_tab import CompareTab
+from tokenpace.ui.downloads import temporary_files
 from tokenpace.ui.emulate.tab import EmulateTab
 from tokenpace.ui.generate.tab import GenerateTab
 from tokenpace.ui.jobs import STOP_ROUTE, stop_jobs
 from tokenpace.ui.measure.tab import MeasureTab
 from tokenpace.ui.public import limits
-from tokenpace.ui.public.closed_tabs import ClosedTabs
 from tokenpace.ui.public.gate import Gate
+from tokenpace.ui.public.sessions import Sessions
 from tokenpace.ui.public.warming import Warming
 from tokenpace.ui.serve_tab import ServeTab
 from tokenpace.ui.shelf import ShelfMenus
 from tokenpace.ui.site import Site, offered_pairs
-from tokenpace.ui.widgets import DOWNLOAD_LIFETIME_S, SWEEP_INTERVAL_S
 
 _BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s latency.</p></header>'
 _PUBLIC_MOCK = ServerSettings(
@@ -33,13 +36,12 @@ _PUBLIC_MOCK = ServerSettings(
 )
 
 
+# After every event, Gradio would sum up the last 10,000 for a monitoring page that is off here.
+_NO_STATISTICS = {"GRADIO_ANALYTICS_MAX_EVENTS": "1", "GRADIO_ANALYTICS_CACHE_FREQUENCY": str(10**12)}
+
+
 def build_page(models: ModelPair, router: str, public: bool, server: Server, warming: Warming) -> gr.Blocks:
-    with gr.Blocks(
-        title="tokenpace",
-        analytics_enabled=False,
-        delete_cache=(SWEEP_INTERVAL_S, DOWNLOAD_LIFETIME_S),
-        fill_width=True,
-    ) as page:
+    with gr.Blocks(title="tokenpace", analytics_enabled=False, fill_width=True) as page:
         gr.HTML(_BRAND, apply_default_css=False, elem_classes="tp-bare")
         menus = ShelfMenus(public)
         with gr.Tabs(overflow_behavior="wrap") as tabs:
@@ -55,25 +57,29 @@ def build_page(models: ModelPair, router: str, public: bool, server: Server, war
             with gr.Tab("Serve", id="serve") as tab:
                 measure.connect(ServeTab(site, tab, server))
         menus.connect()
-        closed_tabs = ClosedTabs()
 
         def on_leave(request: gr.Request) -> None:
             stop_jobs(request)
-            if public and request.session_hash and page.state_holder:
-                closed_tabs.note(request.session_hash, page.state_holder)
+            if request.session_hash and isinstance(page.state_holder, Sessions):
+                page.state_holder.note_closed(request.session_hash)
 
         page.unload(on_leave)
     return page.queue(max_size=limits.QUEUE_LENGTH if public else None, api_open=not public)
 
 
+@temporary_files()
 def launch(
     models: ModelPair, router: str, host: str | None, port: int | None, public: bool, open_browser: bool
 ) -> None:
+    os.environ.update(_NO_STATISTICS)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it too removes the temporary files.
     on_a_space = "SPACE_ID" in os.environ
     public = public or on_a_space
     settings = _PUBLIC_MOCK if public else ServerSettings()
     server, warming = Server(settings, Emulated(settings)), Warming(offered_pairs(models) if public else [], router)
-    routes = [STOP_ROUTE, Route("/v1/{rest:path}", server), Route("/health", server)]
+    additions: dict[str, Any] = {"routes": [STOP_ROUTE, Route("/v1/{rest:path}", server), Route("/health", server)]}
+    if public:
+        additions |= {"middleware": [Middleware(Gate, behind_proxy=on_a_space)], "lifespan": Sessions().installed}
     page = build_page(models, router, public, server, warming)
     try:
         page.launch(
@@ -82,18 +88,20 @@ def launch(
             inbrowser=open_browser,
             # With server-side rendering, as Spaces default to, our own routes would never reach Python.
             ssr_mode=False,
-            app_kwargs={"routes": routes, "middleware": [Middleware(Gate, behind_proxy=on_a_space)] * public},
+            app_kwargs=additions,
             theme=_theme(),
             css=read_text(asset_path("page", "page.css")),
-            head=f"<style>{player_style()}</style>",
+            head=f"<style>{player_style()}</style><script>{player_script()}</script>",
             max_file_size=limits.UPLOAD_BYTES if public else MAX_FILE_BYTES,
             prevent_thread_lock=True,
             footer_links=[],
             state_session_capacity=limits.SESSIONS if public else 10_000,
             run_history=False,
+            enable_monitoring=False,
         )
     except OSError as error:
         raise InputError(f"Cannot serve on port {port or 7860}: it is in use. Choose another with --port.") from error
+    gc.freeze()  # A full collection stops every visitor, and the libraries and the page are most of what it scans.
     warming.start()
     page.block_thread()
 

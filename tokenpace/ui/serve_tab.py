@@ -44,7 +44,7 @@ class ServeTab:
                 hint(
                     "A request picks a preset by its model name, and overrides the timing with the headers "
                     "X-Tokenpace-TTFT-Ms, X-Tokenpace-TPS and X-Tokenpace-Seed. X-Tokenpace-Fault forces 429, 500, "
-                    "503, hang, stall, error, drop or malformed. For exact timing under load, run tokenpace serve."
+                    "503, 529, hang, stall, error, drop or malformed. For exact timing under load, run tokenpace serve."
                 )
             with gr.Column(scale=3, min_width=320):
                 copyable("Base URL", "ORIGIN/v1", one_line=True)

@@ -1,13 +1,7 @@
 """Components that several tabs use."""
 
-import shutil
-import tempfile
-import threading
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 import gradio as gr
@@ -15,7 +9,7 @@ from gradio.components import Component
 
 from emulator.errors import TokenpaceError
 from emulator.inputs.files import asset_path, read_text
-from tokenpace.studio.scenes import Scene, player_script
+from tokenpace.studio.scenes import Scene
 
 Values = Mapping[Any, Any]
 """What Gradio hands a function whose inputs are a set: each component's value."""
@@ -23,8 +17,6 @@ Updates = dict[Any, Any]
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 
-DOWNLOAD_LIFETIME_S = 3600
-SWEEP_INTERVAL_S = 600
 
 # Gradio evaluates its templates, so they are constants: a scene reaches the page only as data.
 _MOUNT = """
@@ -49,7 +41,6 @@ def player(scene: Scene | None, kind: str = "Player") -> gr.HTML:
     return gr.HTML(
         scene,
         html_template="<div></div>",
-        head=f"<script>{player_script()}</script>",
         js_on_load=_MOUNT % kind,
         apply_default_css=False,
         elem_classes="tp-bare",
@@ -110,32 +101,3 @@ def errors_as_toasts() -> Iterator[None]:
 def toast_text(message: str) -> str:
     """Gradio renders a toast as HTML."""
     return message.replace("&", "&amp;").replace("<", "&lt;")
-
-
-def download_path(filename: str) -> Path:
-    """Somewhere to write a file that a visitor will download."""
-    return Path(tempfile.mkdtemp(dir=_downloads().name)) / filename
-
-
-def offer(path: Path) -> dict[str, Any]:
-    return gr.update(value=str(path), visible=True)
-
-
-@cache
-def _downloads() -> tempfile.TemporaryDirectory[str]:
-    folder = tempfile.TemporaryDirectory(prefix="tokenpace-")
-
-    def sweep() -> None:
-        while True:
-            time.sleep(SWEEP_INTERVAL_S)
-            remove_old_downloads(Path(folder.name), time.time())
-
-    threading.Thread(target=sweep, name="tokenpace-sweeper", daemon=True).start()
-    return folder
-
-
-def remove_old_downloads(root: Path, now_s: float) -> None:
-    with suppress(OSError):
-        for folder in root.iterdir():
-            if now_s - folder.stat().st_mtime > DOWNLOAD_LIFETIME_S:
-                shutil.rmtree(folder, ignore_errors=True)

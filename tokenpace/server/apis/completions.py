@@ -3,6 +3,7 @@
 import json
 from functools import cached_property
 from json.encoder import encode_basestring_ascii
+from typing import Any
 
 from pydantic import Field
 
@@ -54,14 +55,12 @@ class CompletionWriter(Writer):
     def read(document: Json) -> Ask:
         body = validate(_CompletionBody, document)
         ask = body.ask("completions", document)
-        prompts = (
-            body.prompt
-            if body.prompt and isinstance(body.prompt[0], str | list) and isinstance(body.prompt, list)
-            else [body.prompt]
-        )
-        if len(prompts) > 1:
-            raise ApiError(400, f"prompt holds {len(prompts)} prompts. Send one in each request.")
-        ask.prompt = checked_unicode(prompts[0]) if isinstance(prompts[0], str) else prompts[0]  # type: ignore[assignment]
+        prompt: Any = body.prompt
+        if prompt and isinstance(prompt, list) and not isinstance(prompt[0], int):
+            if len(prompt) > 1:
+                raise ApiError(400, f"prompt holds {len(prompt)} prompts. Send one in each request.")
+            [prompt] = prompt
+        ask.prompt = checked_unicode(prompt) if isinstance(prompt, str) else prompt
         return ask
 
     def events(self, step: Step, begins_part: bool) -> str:

@@ -21,7 +21,7 @@ class Reply(NamedTuple):
     stop_string: str | None = None
 
 
-class Content:
+class Replies:
     def __init__(self, settings: ServerSettings, splitter: Splitter) -> None:
         self._kind, self._splitter, self._limit = settings.content, splitter, settings.max_reply_tokens
         self._script = settings.script or load_script()

@@ -13,7 +13,7 @@ from emulator.text.tokenizing import load_splitter
 from tokenpace.server.exchange import ACCEPTED, Ask, Step, ending
 from tokenpace.server.ledger import Call
 from tokenpace.server.settings import ServerSettings
-from tokenpace.server.sources.content import Content, Reply
+from tokenpace.server.sources.content import Replies, Reply
 from tokenpace.server.sources.timing import (
     INLINE_CHARACTERS,
     LoadDelay,
@@ -34,7 +34,7 @@ class Emulated:
         self.settings = settings
         self.model_names = profile_names()
         self._splitter = load_splitter(settings.tokenizer)
-        self._content = Content(settings, self._splitter)
+        self._replies = Replies(settings, self._splitter)
 
     async def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
         profile, seed = profile_for(ask, self.settings), seed_for(ask, call, self.settings)
@@ -58,7 +58,7 @@ class Emulated:
         thinking = 0 if ask.api == "completions" else min(profile.thinking_tokens, ask.max_tokens or 10**9)
         if thinking != profile.thinking_tokens:
             profile = profile.changed(thinking_tokens=thinking)
-        reply = self._content.reply(ask, ask.max_tokens and ask.max_tokens - thinking)
+        reply = self._replies.reply(ask, ask.max_tokens and ask.max_tokens - thinking)
         choices = [_timed(ask, reply, profile, seed + index * 2**32, prompt_tokens, index) for index in range(ask.n)]
         planned = choices[0] if ask.n == 1 else heapq.merge(*choices, key=itemgetter(0))
         # Steps are made a few at a time, while the code is in the processor's cache. The first computes all the times.

@@ -15,8 +15,9 @@ from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.studio.setup import LaneSetup, Setup
 from tokenpace.studio.votes import Vote, read_votes, tally, votes_csv
 from tokenpace.summaries import describe_profile, describe_run
+from tokenpace.ui.downloads import offer
 from tokenpace.ui.emulate.setup_form import SetupForm
-from tokenpace.ui.widgets import QUIET, Updates, Values, download_path, errors_as_toasts, hint, offer, player
+from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, hint, player
 
 
 @dataclass
@@ -82,9 +83,8 @@ class BlindPanel:
     def _finish(self, test: _Test | None) -> Updates:
         if not test or not test.votes:
             return self._layout(testing=False) | {self._player: scene([], notes=["No votes were cast."])}
-        path = download_path(f"votes-{test.viewer}.csv")
-        write_atomically(path, votes_csv(test.votes))
-        return self._layout(testing=False) | {self._player: _result(test.votes), self._file: offer(path)}
+        saved = offer(f"votes-{test.viewer}.csv", partial(write_atomically, content=votes_csv(test.votes)))
+        return self._layout(testing=False) | {self._player: _result(test.votes), self._file: saved}
 
     def _layout(self, testing: bool) -> Updates:
         visible = {self._ballot: testing, self._before: not testing, self._controls: not testing, self._file: False}

@@ -25,6 +25,7 @@ from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Values, errors_as_toasts, hint, player
 
 _REPLY_TOKENS = 256
+_REMEMBERED_TURNS = 20
 _LATE_MS = 250
 
 
@@ -83,18 +84,18 @@ class ChatPanel:
 
     def _from_model(self, job: Job, setup: Setup, turn: _Turn) -> Iterator[Scene]:
         check_prompt(turn.prompt)
+        texts = [text for exchange in turn.history for text in exchange] + [turn.prompt]
         if self._site.public:
-            check_prompts([turn.prompt, *(text for exchange in turn.history for text in exchange)])
+            check_prompts(texts)
         workbench = shared_workbench()
         prepared = yield from job.work(
             lambda on_progress: workbench.prepare(self._generation, on_progress),
             lambda progress: _reply_scene(setup, turn, [], "running") | {"progress": progress._asdict()},
         )
-        texts = [text for exchange in turn.history for text in exchange] + [turn.prompt]
         messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
         # The oldest turns give way when the context is full.
         room = prepared.policy.models["small"].backend.context_tokens - _REPLY_TOKENS
-        messages = messages[-41:]
+        messages = messages[-1 - 2 * _REMEMBERED_TURNS :]
         while len(messages) > 1 and len(prepared.encode(messages)) > room:
             del messages[:2]
         stream = workbench.start(prepared, messages, reuses_prefix=not self._site.public)

@@ -8,11 +8,12 @@ from emulator.errors import TokenpaceError
 from tokenpace.studio.exporting.export import VideoSettings, export
 from tokenpace.studio.links import setup_query
 from tokenpace.studio.setup import LANE_LETTERS
+from tokenpace.ui.downloads import download_path
 from tokenpace.ui.emulate.setup_form import SetupForm
 from tokenpace.ui.jobs import LONG_WORK, Stopped, cumulative, job_for, stop_button
 from tokenpace.ui.public import limits
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Updates, Values, copyable, download_path, errors_as_toasts, hint, offer
+from tokenpace.ui.widgets import QUIET, Updates, Values, copyable, errors_as_toasts, hint
 
 _FORMATS = [("HTML page", ".html"), ("GIF", ".gif"), ("MP4", ".mp4"), ("CSV", ".csv"), ("Trace", ".json")]
 
@@ -68,4 +69,4 @@ class SharePanel:
             except Stopped as stopped:
                 yield {self._status: str(stopped)}
             else:
-                yield {self._status: " ".join(warnings), self._file: offer(path)}
+                yield {self._status: " ".join(warnings), self._file: gr.update(value=str(path), visible=True)}

@@ -35,7 +35,8 @@ class EmulateTab:
                 with gr.Tab("Blind A/B", id="blind"):
                     BlindPanel(self.form, controls)
         self.outputs = [*self.form.outputs, self.player, self._views, site.tabs]
-        play.click(self._play, self.form.inputs, self.player, concurrency_limit=8, **QUIET)
+        # The form checks its own values. Gradio's check takes a trip to a thread for each of its ninety controls.
+        play.click(self._play, self.form.inputs, self.player, concurrency_limit=8, preprocess=False, **QUIET)
         site.page.load(
             self._open_link, site.menus.state, [*self.form.outputs, self.player], concurrency_limit=8, **QUIET
         )

@@ -1,6 +1,7 @@
 """Generate: real models answer a prompt."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import gradio as gr
 
@@ -15,12 +16,13 @@ from tokenpace.studio.recordings import recorded_modes, recorded_note
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.studio.views.routing_curves import evaluation_scene
 from tokenpace.summaries import generation_figures, generation_tables, short_name
+from tokenpace.ui.downloads import offer
 from tokenpace.ui.generate.form import GenerationForm
 from tokenpace.ui.generate.what_if_panel import WhatIfPanel
 from tokenpace.ui.jobs import LONG_WORK, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Updates, Values, download_path, offer, open_slider, player
+from tokenpace.ui.widgets import QUIET, Updates, Values, open_slider, player
 
 _EMPTY = [lane("generate", "Real model")]
 
@@ -75,8 +77,7 @@ class GenerateTab:
             yield view.failure(error)
             return
         values[self._site.menus.state].add(f"{generation.mode}, {prompt}", [run])
-        save_trace([run], path := download_path("trace.json"))
-        saved[self._save] = offer(path)
+        saved[self._save] = offer("trace.json", partial(save_trace, [run]))
         report = {
             "figures": generation_figures(run),
             "tables": [table._asdict() for table in generation_tables(run)],

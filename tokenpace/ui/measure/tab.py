@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import gradio as gr
@@ -26,6 +27,7 @@ from tokenpace.studio.views.duel import typical_run
 from tokenpace.studio.views.survey import survey
 from tokenpace.summaries import Table, short_name
 from tokenpace.ui.compare_tab import CompareTab
+from tokenpace.ui.downloads import offer
 from tokenpace.ui.emulate.tab import EmulateTab
 from tokenpace.ui.jobs import LONG_WORK, Stopped, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView
@@ -33,7 +35,7 @@ from tokenpace.ui.measure.form import MeasureForm
 from tokenpace.ui.serve_tab import ServeTab
 from tokenpace.ui.shelf import RECORDED_MEASUREMENT, Shelf
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Updates, Values, download_path, errors_as_toasts, offer, player
+from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, player
 
 _EMPTY = [lane("measure", "Nothing measured yet")]
 _INVITATION = f"Measure a server of your own, or import {KNOWN_FORMATS}."
@@ -134,12 +136,11 @@ class MeasureTab:
 
     def _show(self, result: _Result, shelf: Shelf) -> Updates:
         result.key = shelf.add(result.name, result.runs)
-        save_trace(result.runs, path := download_path("trace.json"))
         number = result.runs.index(typical_run(result.runs)) + 1
         return {
             self._player: _open(result, number),
             self._actions: gr.update(visible=True),
-            self._save: offer(path),
+            self._save: offer("trace.json", partial(save_trace, result.runs)),
             self._number: gr.update(value=number, visible=len(result.runs) > 1),
             self._result: result,
         }

@@ -1,0 +1,54 @@
+"""What Gradio keeps for each open tab, made cheap enough for a crowd. It reaches past Gradio's public API."""
+
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+from typing import cast
+
+from gradio import Blocks
+from gradio.routes import App
+from gradio.state_holder import SessionState, StateHolder
+
+KEPT = 25
+"""Of the tabs that closed: a dropped connection looks like one, and its visitor may be back."""
+_WINDING_DOWN = timedelta(seconds=2)
+
+
+class _Session(SessionState):
+    """Gradio describes every component again for each tab and each update, and all other tabs wait meanwhile.
+
+    Only its deep links read that, and they are closed in public.
+    """
+
+    def __init__(self, page: Blocks) -> None:
+        super().__init__(cast(Blocks, SimpleNamespace(default_config=page.default_config, blocks={})))
+        vars(self.blocks_config)["config_for_block"] = lambda *_: {}
+
+
+class Sessions(StateHolder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._closed: deque[tuple[str, datetime]] = deque()
+
+    def __getitem__(self, session_id: str) -> SessionState:
+        if session_id not in self.session_data:
+            self.session_data[session_id] = _Session(self.blocks)
+        return super().__getitem__(session_id)
+
+    @asynccontextmanager
+    async def installed(self, app: App) -> AsyncIterator[None]:
+        """As the app's lifespan, it takes over before the first visitor."""
+        self.set_blocks(app.get_blocks())
+        app.state_holder = self
+        yield
+
+    def note_closed(self, session_id: str) -> None:
+        with self.lock:
+            self._closed.append((session_id, datetime.now()))
+            if len(self._closed) > KEPT:
+                oldest, closed_at = self._closed.popleft()
+                if self.time_last_used.get(oldest, closed_at) <= closed_at + _WINDING_DOWN:
+                    self.session_data.pop(oldest, None)
+                    self.time_last_used.pop(oldest, None)
