@@ -7,8 +7,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from emulator.inputs.cache import cache_path, digest
-from emulator.inputs.files import write_atomically
+from emulator.inputs.cache import cache_path, digest, write_cached
 from emulator.inputs.prompts import read_prompts
 from emulator.progress import ignore_progress
 from routing.backends.interface import Feed
@@ -39,9 +38,8 @@ def _fp32_replies(model: str, prompts: list[list[int]], tokens: int) -> list[lis
             padded.clamp(min=0), attention_mask=(padded >= 0).long(), max_new_tokens=tokens, do_sample=False
         )
         replies = written[:, width:].tolist()
-        path.parent.mkdir(parents=True, exist_ok=True)
         cut = [reply[: next((at + 1 for at, token in enumerate(reply) if token in end_ids), None)] for reply in replies]
-        write_atomically(path, json.dumps(cut))
+        write_cached(path, json.dumps(cut))
     return json.loads(path.read_text())
 
 

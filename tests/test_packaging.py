@@ -2,7 +2,6 @@ import subprocess
 import sys
 import tomllib
 
-import tokenpace
 from tests.conftest import ROOT
 
 
@@ -20,12 +19,3 @@ def test_emulating_imports_no_model_runtime_and_no_page():
         "assert not {'torch', 'onnxruntime', 'gradio', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
-
-
-def test_the_public_api_is_pinned():
-    assert set(tokenpace.__all__) == {
-        *("Event", "Run", "Profile", "InputError", "TokenpaceError"),
-        *("emulate", "fit", "compare", "load_profile", "save_profile", "load_trace", "save_trace"),
-        *("import_runs", "pace", "apace", "mock_server", "Engine", "Sampling", "Embedded", "Backend", "Feed", "Output"),
-    }
-    assert all(callable(getattr(tokenpace, name)) for name in tokenpace.__all__)

@@ -170,7 +170,7 @@ class Player {
   }
 
   #notePainted(drawnMs) {
-    const unseen = () => this.lanes.filter((lane) => lane.painted.firstMs === null).length;
+    const unseen = () => this.lanes.flatMap((lane) => Object.values(lane.painted)).filter((ms) => ms === null).length;
     const before = unseen();
     this.lanes.forEach((lane) => lane.notePainted(drawnMs, this.clock.now()));
     const over = !this.live && drawnMs >= this.durationMs;

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -175,3 +176,9 @@ def test_resident_kv_memory_stays_within_the_limit(tmp_path):
         resident.append(resident_kv_bytes(engine))
     bytes_per_token = 2 * 2 * 2 * 64 * 4
     assert 200 * bytes_per_token < max(resident) <= 256 * bytes_per_token
+
+
+def test_an_engine_leaves_no_thread_behind(make):
+    before = set(threading.enumerate())
+    make(routed=True)
+    assert set(threading.enumerate()) <= before

@@ -10,11 +10,12 @@ import pytest
 from emulator.analysis.bursts import bursts, draft_totals
 from emulator.errors import InputError
 from routing.backends.interface import Feed
+from routing.drafting.costs import step_costs_ms
 from routing.drafting.drafters import Guess, NgramIndex
 from routing.drafting.verify import verify
 from routing.engine.engine import Engine
 from routing.engine.sampler import distribution, draw_from
-from routing.settings import Drafting, Generation, ModelPair, Sampling
+from routing.settings import Drafting, Generation, ModelPair, ModelSpec, Sampling
 from routing.workbench import shared_workbench
 from tests import tiny
 
@@ -220,3 +221,14 @@ def test_the_command_line_reports_the_drafts(cli, models):
     assert cli("generate", "Hello", "--draft", "ngram", "--json", *flags).runs[0]["settings"]["mode"] == "speculative"
     assert "No draft head is trained" in cli("generate", "Hello", "--draft", "eagle", *flags).err
     assert "draft length must be" in cli("generate", "Hello", "--draft-length", -1, *flags).err
+    assert cli("bench", "--draft", "ngram", "--requests", 1, "--json", *flags).runs[0]["settings"]["draft"] == "ngram"
+
+
+def test_steps_are_timed_once_even_when_the_times_cannot_be_kept(tmp_path, monkeypatch):
+    bench, stages = shared_workbench(), []
+    model = bench.models.get(ModelSpec(name=str(tiny.save_model(tmp_path / "model"))))
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("TOKENPACE_CACHE", str(tmp_path / "a file"))
+    first = step_costs_ms(bench.engine, model, (1, 4), stages.append)
+    assert stages
+    assert step_costs_ms(bench.engine, model, (1, 4), pytest.fail) == first

@@ -46,3 +46,12 @@ def test_text_in_a_csv_is_never_a_formula(cli, trace, tmp_path):
     with (tmp_path / "events.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = [(float(row["t_ms"]), row["text"]) for row in csv.DictReader(file)]
     assert rows == [(5, "'=1+1"), (9, "' @x"), (12, 'a,"b"\n')]
+
+
+def test_a_pale_mark_that_comes_late_keeps_its_colour_in_a_gif(cli, tmp_path):
+    events = [Event(t_ms=0, text="Plain"), Event(t_ms=900, text=" then a draft", source="draft")]
+    save_trace([Run(events=events)], tmp_path / "trace.json")
+    cli("export", tmp_path / "trace.json", "--out", tmp_path / "clip.gif", "--width", 320, "--height", 240, "--fps", 4)
+    with av.open(tmp_path / "clip.gif") as video:
+        *_, last = (np.asarray(frame.to_image(), int) for frame in video.decode())
+    assert (np.abs(last - (0xD9, 0xF3, 0xE3)).max(-1) < 8).sum() > 500

@@ -1,6 +1,9 @@
 """The player by itself, drawn at chosen times or on a fake clock."""
 
+import re
+
 import pytest
+from playwright.sync_api import expect
 
 from emulator.emulation import sample_text
 from emulator.profiles.profile import Profile
@@ -165,3 +168,9 @@ def test_reduced_motion_stops_the_fade_and_a_screen_reader_hears_only_states(sho
     assert (page.locator("[data-output] [style*=opacity]").count() > 0) == fades
     page.clock.run_for(500)
     assert page.locator("[role=status], [aria-live]").all_text_contents() == ["A: Streaming"]
+
+
+def test_a_lane_that_has_ended_states_its_end_while_another_plays(show):
+    lanes = [lane("a", "A", timed({0: "a", 50: "b"})), lane("b", "B", timed({0: "a", 600_000: "b"}))]
+    row = show(scene(lanes, autoplay=True, show_paint=True)).get_by_role("row", name="E2E")
+    expect(row.get_by_role("cell")).to_have_text(["50 ms", re.compile(r"\d ms"), "600.00 s", "–"])

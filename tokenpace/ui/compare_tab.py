@@ -68,11 +68,11 @@ class CompareTab:
                 upload = gr.UploadButton("Load a trace or a profile", size="md")
             with gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"):
                 with gr.Row():
-                    start = gr.Button("Race", variant="primary", scale=2)
-                    all_modes = gr.Button("Race all four modes", scale=2)
+                    start = gr.Button("Race", variant="primary", scale=2, min_width=200)
+                    all_modes = gr.Button("Race all four modes", scale=2, min_width=200)
                     stop_button("compare")
                 self._player = player(_recorded_scene())
-                with gr.Row(visible=False) as self._actions:
+                with gr.Row(visible=False, elem_classes="tp-actions") as self._actions:
                     self._send_button = send = gr.Button("Send the profile to Emulate", size="md")
                     self._save_trace = gr.DownloadButton("Save the trace", size="md")
                     self._save_profile = gr.DownloadButton("Save the profile", size="md")

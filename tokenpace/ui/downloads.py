@@ -1,6 +1,7 @@
 """Files on their way to or from a visitor. They share one temporary folder, and last an hour."""
 
 import os
+import secrets
 import shutil
 import tempfile
 import threading
@@ -47,8 +48,9 @@ def remove_old_files(parent: Path, now_s: float) -> None:
 
 
 def download_path(filename: str) -> Path:
+    """Anyone who knows this path can fetch the file, so it cannot be guessed."""
     try:
-        return Path(tempfile.mkdtemp(dir=get_upload_folder())) / filename
+        return Path(tempfile.mkdtemp(secrets.token_hex(16), dir=get_upload_folder())) / filename
     except OSError as error:
         raise TokenpaceError(f"Cannot write {filename}: {error.strerror}. Free some disk space.") from None
 

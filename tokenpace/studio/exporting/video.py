@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import av
 import numpy as np
 from PIL import Image, ImageChops
-from playwright.sync_api import CDPSession, Page, sync_playwright
 from playwright.sync_api import Error as BrowserError
+from playwright.sync_api import Page, sync_playwright
 
 from emulator.errors import InputError, TokenpaceError
 from emulator.inputs.files import write_atomically
@@ -22,6 +22,9 @@ from tokenpace.studio.exporting.browser import find_browser
 if TYPE_CHECKING:
     from tokenpace.studio.exporting.export import VideoSettings
 
+Draw = Callable[[float], Image.Image]
+
+_SAMPLED_AT = (0, 0.1, 0.3, 0.6, 1)
 _END_HOLD_MS = 1000
 _GIF_MAX_FPS = 50  # Viewers slow down frames that are shorter than 20 ms.
 
@@ -59,7 +62,9 @@ def record(html: str, path: Path, settings: "VideoSettings", on_progress: OnProg
             page.set_content(html)
             page.evaluate("document.body.classList.add('video')")
             missing = page.evaluate(_MISSING_CHARACTERS)
-            content = _encode(_frames(page, settings, on_progress), settings, as_gif)
+            draw, duration_ms = _drawing(page), _checked_duration_ms(page, settings)
+            palette = _GifPalette([draw(duration_ms * share) for share in _SAMPLED_AT]) if as_gif else None
+            content = _encode(_frames(draw, duration_ms, settings.fps, on_progress), settings, palette)
     except BrowserError as error:
         reason = error.message.partition("\n")[0]
         raise TokenpaceError(f"The browser at {executable} could not draw the video: {reason}") from None
@@ -69,27 +74,34 @@ def record(html: str, path: Path, settings: "VideoSettings", on_progress: OnProg
     return []
 
 
-def _frames(page: Page, settings: "VideoSettings", on_progress: OnProgress) -> Iterator[Image.Image]:
-    duration_ms, fps = page.evaluate("player.durationMs"), settings.fps
-    if duration_ms > settings.longest_s * 1000:
+def _checked_duration_ms(page: Page, settings: "VideoSettings") -> float:
+    if (duration_ms := page.evaluate("player.durationMs")) > settings.longest_s * 1000:
         raise InputError(
             f"The run lasts {duration_ms / 1000:,.0f} s, and a video is limited to {settings.longest_s} s."
         )
-    session = page.context.new_cdp_session(page)
+    return duration_ms
+
+
+def _frames(draw: Draw, duration_ms: float, fps: int, on_progress: OnProgress) -> Iterator[Image.Image]:
     count = math.ceil((duration_ms + _END_HOLD_MS) * fps / 1000)
     for index in range(count):
         on_progress(Progress(f"Drawing {count:,} frames", index / count))
-        page.evaluate(_DRAW, index * 1000 / fps)
-        yield _screenshot(session)
+        yield draw(index * 1000 / fps)
 
 
-def _screenshot(session: CDPSession) -> Image.Image:
-    shot = session.send("Page.captureScreenshot", {"format": "png", "optimizeForSpeed": True})
-    return Image.open(io.BytesIO(base64.b64decode(shot["data"]))).convert("RGB")
+def _drawing(page: Page) -> Draw:
+    session = page.context.new_cdp_session(page)
+
+    def draw(t_ms: float) -> Image.Image:
+        page.evaluate(_DRAW, t_ms)
+        shot = session.send("Page.captureScreenshot", {"format": "png", "optimizeForSpeed": True})
+        return Image.open(io.BytesIO(base64.b64decode(shot["data"]))).convert("RGB")
+
+    return draw
 
 
-def _encode(images: Iterable[Image.Image], settings: "VideoSettings", as_gif: bool) -> bytes:
-    buffer = io.BytesIO()
+def _encode(images: Iterable[Image.Image], settings: "VideoSettings", palette: "_GifPalette | None") -> bytes:
+    buffer, as_gif = io.BytesIO(), palette is not None
     with av.open(buffer, "w", format="gif" if as_gif else "mp4") as container:
         stream = container.add_stream("gif" if as_gif else "libx264", rate=settings.fps)
         assert isinstance(stream, av.VideoStream)
@@ -97,9 +109,8 @@ def _encode(images: Iterable[Image.Image], settings: "VideoSettings", as_gif: bo
         stream.pix_fmt = "pal8" if as_gif else "yuv420p"
         if not as_gif:
             stream.options = {"crf": "18", "preset": "veryfast"}
-        palette = _GifPalette()
         for index, image in enumerate(images):
-            frame = palette.frame(image) if as_gif else av.VideoFrame.from_image(image)
+            frame = palette.frame(image) if palette else av.VideoFrame.from_image(image)
             frame.pts, frame.time_base = index, Fraction(1, settings.fps)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -111,18 +122,25 @@ class _GifPalette:
 
     _TOLERANCE = 40
 
-    def __init__(self) -> None:
-        self._palette: Image.Image | None = None
+    def __init__(self, samples: Sequence[Image.Image]) -> None:
+        """Frames from all through the run, since a pale colour that comes late is too near white to be missed."""
+        self._samples = list(samples)
+        self._palette = self._fitted(self._samples)
 
     def frame(self, image: Image.Image) -> av.VideoFrame:
-        indexed = self._palette and image.quantize(palette=self._palette, dither=Image.Dither.NONE)
-        if not indexed or self._is_poor(indexed, image):
-            self._palette = image.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+        indexed = image.quantize(palette=self._palette, dither=Image.Dither.NONE)
+        if self._is_poor(indexed, image):
+            self._palette = self._fitted([*self._samples, image])
             indexed = image.quantize(palette=self._palette, dither=Image.Dither.NONE)
         colours = np.zeros((256, 4), np.uint8)
         rgb = np.array(indexed.getpalette(), np.uint8).reshape(-1, 3)
         colours[: len(rgb), 0], colours[: len(rgb), 1:] = 255, rgb
         return av.VideoFrame.from_ndarray((np.asarray(indexed), colours), format="pal8")  # type: ignore[arg-type]
+
+    @staticmethod
+    def _fitted(images: Sequence[Image.Image]) -> Image.Image:
+        stacked = Image.fromarray(np.vstack([np.asarray(image) for image in images]))
+        return stacked.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
 
     def _is_poor(self, indexed: Image.Image, image: Image.Image) -> bool:
         errors = np.asarray(ImageChops.difference(indexed.convert("RGB"), image))

@@ -64,7 +64,7 @@ class MeasureTab:
                     start = gr.Button("Measure", variant="primary", scale=3)
                     stop_button("measure")
                     upload = gr.UploadButton("Import a file", min_width=140)
-                with gr.Row() as self._actions:
+                with gr.Row(elem_classes="tp-actions") as self._actions:
                     check = gr.Button("Fit and check a twin", size="md")
                     send = gr.Button("Send a twin to Emulate", size="md")
                     self._serve = gr.Button("Serve a twin", size="md", visible=not site.public)
