@@ -96,7 +96,9 @@ def _events(sheet: Sheet) -> list[Run]:
         sheet.texts("channel"),
         strict=True,
     ):
-        if t_ms is None or t_ms > _UNIX_TIME_FROM_MS:
+        if t_ms is None:
+            raise InputError(f"Line {line} has no time. Fill it in, or remove the line.")
+        if t_ms > _UNIX_TIME_FROM_MS:
             raise InputError(f"Line {line} needs a time that counts from its request; a date does not give TTFT.")
         if events[name] and t_ms < events[name][-1].t_ms:
             raise InputError(f"Line {line} goes back in time. If a new request begins there, add a run column.")

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from emulator.errors import InputError
+from emulator.errors import InputError, OfflineError
 from emulator.inputs import hub
 from emulator.inputs.cache import cache_path, digest, files_digest, write_cached
 from emulator.inputs.files import parse_json, read_text
@@ -87,7 +87,11 @@ def open_checkpoint(name: str) -> Checkpoint:
     # The Hub's cache cannot tell a file that a model lacks from one not fetched yet, so a marker says "all here".
     config = hub.cached_file(name, "config.json")
     if not config or not _marker(config.parent).is_file():
-        config = _download_description(name)
+        try:
+            config = _download_description(name)
+        except OfflineError:  # Another program may have fetched it.
+            if not config or not config.with_name("tokenizer_config.json").is_file():
+                raise
     return Checkpoint(name, config.parent, config.parent.name)
 
 

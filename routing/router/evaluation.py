@@ -4,15 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, FiniteFloat
 
 from emulator.errors import InputError
 from emulator.inputs.cache import cache_path, digest, write_cached
 from emulator.inputs.files import asset_path, parse_json, read_text
-from emulator.inputs.validation import validate
+from emulator.inputs.validation import Text, validate
 from emulator.profiles.regression import wilson_interval
 from emulator.progress import OnProgress, Progress
 from emulator.runs import Run
@@ -28,9 +27,9 @@ SHARES = [step / 20 for step in range(21)]
 _NUMBER = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?")
 
 
-class Problem(NamedTuple):
-    prompt: str
-    answer: float
+class Problem(BaseModel):
+    prompt: Text = Field(min_length=1)
+    answer: FiniteFloat
 
 
 class Curve(BaseModel):
@@ -116,14 +115,8 @@ def router_share_of_step(runs: Sequence[Run]) -> float | None:
 
 
 def read_problems(path: Path) -> list[Problem]:
-    class Line(BaseModel):
-        prompt: str
-        answer: float
-
     lines = {f"Line {number} of {path.name}": line for number, line in enumerate(read_text(path).split("\n"), 1)}
-    problems = [
-        Problem(**dict(validate(Line, parse_json(line, where), where))) for where, line in lines.items() if line.strip()
-    ]
+    problems = [validate(Problem, parse_json(line, where), where) for where, line in lines.items() if line.strip()]
     if not problems:
         raise InputError(f'{path.name} holds no problems. Each line needs a "prompt" and a number as its "answer".')
     return problems

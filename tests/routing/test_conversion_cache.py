@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from emulator.errors import InputError
+from emulator.errors import InputError, OfflineError
 from emulator.progress import ignore_progress
 from routing.loading.checkpoint import open_checkpoint
 from routing.loading.model import load_model
@@ -52,3 +52,15 @@ def test_damaged_weights_are_named(checkpoint):
     weights.write_bytes(weights.read_bytes()[:5000])
     with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
         ensure_converted(checkpoint, "int8", ignore_progress)
+
+
+def test_a_model_that_another_program_cached_opens_offline(tmp_path, monkeypatch):
+    repo, commit = tmp_path / "models--owner--tiny", "0" * 40
+    tiny.save_model(repo / "snapshots" / commit)
+    (repo / "refs").mkdir()
+    (repo / "refs" / "main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert load_model(ModelSpec(name="owner/tiny")).name == "owner/tiny"
+    with pytest.raises(OfflineError):
+        open_checkpoint("owner/absent")

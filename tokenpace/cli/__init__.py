@@ -57,8 +57,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if hasattr(sys.stdout, "reconfigure") and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         app(arguments, prog_name="tokenpace")
     except TokenpaceError as error:
