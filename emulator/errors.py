@@ -1,5 +1,6 @@
 """The errors that users see. Each message names the cause and the cure."""
 
+import sys
 from importlib.util import find_spec
 
 
@@ -24,4 +25,5 @@ _EXTRA_MODULES = {
 
 def require_extra(extra: str, purpose: str) -> None:
     if any(find_spec(module) is None for module in _EXTRA_MODULES[extra]):
-        raise InputError(f'{purpose} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"')
+        command = f'{sys.executable} -m pip install ".[{extra}]"'  # The README's environment is never activated.
+        raise InputError(f'{purpose} needs the "{extra}" extra. In the checkout, run: {command}')

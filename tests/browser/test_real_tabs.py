@@ -170,3 +170,6 @@ def test_a_routed_run_is_raced_under_other_hardware(visit):
     assert output(page, "what-if-2").text_content() == output(page, "generate").text_content()
     assert cells(page, "What if", "Large only")[2] == "1"
     expect(page.get_by_role("img", name="E2E against the round trip")).to_be_visible()
+    choose(page, "Run", "Recorded: speculative")
+    press(page, "Race the three")
+    expect(lane(page, "what-if-2")).to_contain_text("Speculative")

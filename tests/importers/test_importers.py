@@ -134,6 +134,7 @@ def test_our_own_csv_export_imports_whole(cli, tmp_path):
         ("ttft_ms;e2e_ms;output_tokens\n1,200;2,400;3", "decimals or thousands"),
         ("ttft_ms,e2e_s,output_tokens\n5000,2,3", "Check the units"),
         ("t_ms\n5\n9\n2", "Line 4 goes back in time"),
+        ("t_ms,text\n,Hi", "Line 2 has no time"),
         ("timestamp_s\n1798176000.5", "counts from its request"),
         ('{"ttft_s": 1,\n"x": }', "line 2"),
         ('{"ttfts": [1], "itls": [["soon"]]}', '"itls" must be a number'),

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from routing.router.evaluation import SHARES, Evaluation, curves, is_right
+from emulator.errors import InputError
+from routing.router.evaluation import SHARES, Evaluation, curves, is_right, read_problems
 
 
 def test_curves_on_a_worked_example():
@@ -46,3 +47,10 @@ def test_eval_compares_every_router_and_resumes(cli, tiny_pair, tmp_path, monkey
     assert [(each.share, each.problems) for each in result.accuracies[:2]] == [(0, 3), (1, 3)]
     assert (result.timings[0].share, result.timings[-1].share, len(result.accuracies)) == (0, 1, 4)
     assert ("Answering" in first.err, "Answering" in again.err) == (True, False)
+
+
+@pytest.mark.parametrize("line", ['{"prompt": "1 + 1?", "answer": NaN}', '{"prompt": "", "answer": 2}'])
+def test_a_problem_that_cannot_be_scored_is_refused(line, tmp_path):
+    (tmp_path / "sums.jsonl").write_text(line)
+    with pytest.raises(InputError, match="Line 1"):
+        read_problems(tmp_path / "sums.jsonl")

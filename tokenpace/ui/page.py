@@ -95,12 +95,14 @@ def launch(
             max_file_size=limits.UPLOAD_BYTES if public else MAX_FILE_BYTES,
             prevent_thread_lock=True,
             footer_links=[],
+            quiet=True,
             state_session_capacity=limits.SESSIONS if public else 10_000,
             run_history=False,
             enable_monitoring=False,
         )
     except OSError as error:
         raise InputError(f"Cannot serve on port {port or 7860}: it is in use. Choose another with --port.") from error
+    print(f"The playground is at {page.local_url}", flush=True)
     gc.freeze()  # A full collection stops every visitor, and the libraries and the page are most of what it scans.
     warming.start()
     page.block_thread()

@@ -6,7 +6,6 @@ from typing import Any
 
 import gradio as gr
 
-from emulator.analysis.what_if import has_decisions
 from emulator.errors import InputError
 from emulator.importers.detect import import_runs
 from emulator.inputs.files import read_text
@@ -20,6 +19,7 @@ from tokenpace.ui.widgets import QUIET, Updates
 
 Choices = list[tuple[str, str]]
 Item = Profile | list[Run]
+Suits = Callable[[Item], bool]
 
 _MAX_ITEMS = 40
 
@@ -73,20 +73,16 @@ class Shelf:
             raise InputError("That run or profile is gone: the page keeps them only while it is open. Choose another.")
         return self._items[key][1]
 
-    def latest_with_decisions(self) -> Run:
-        items = (item for _, item in reversed(self._items.values()) if isinstance(item, list))
-        return next(runs[0] for runs in items if has_decisions(runs[0]))
-
     def holds_runs(self, key: str) -> bool:
         return key in self._items and isinstance(self._items[key][1], list)
 
     def label(self, key: str) -> str:
         return self._items[key][0] if key in self._items else presets()[key].name
 
-    def choices(self) -> Choices:
+    def choices(self, suits: Suits | None = None) -> Choices:
         """The newest first, then the presets."""
-        own = [(label, key) for key, (label, _) in self._items.items()]
-        return own[::-1] + [(profile.name, key) for key, profile in presets().items()]
+        entries = [*reversed(self._items.items()), *((key, (each.name, each)) for key, each in presets().items())]
+        return [(label, key) for key, (label, item) in entries if not suits or suits(item)]
 
 
 class ShelfMenus:
@@ -96,9 +92,11 @@ class ShelfMenus:
         self.state = gr.State(Shelf(public))
         self._choices: dict[gr.Dropdown, Callable[[Shelf], Choices]] = {}
 
-    def dropdown(self, first: Choices, value: str | None = None, **options: Any) -> gr.Dropdown:
+    def dropdown(
+        self, first: Choices, value: str | None = None, suits: Suits | None = None, **options: Any
+    ) -> gr.Dropdown:
         def choices(shelf: Shelf) -> Choices:
-            return first + shelf.choices()
+            return first + shelf.choices(suits)
 
         menu = gr.Dropdown(choices(Shelf()), value=value or first[0][1], interactive=True, **options)
         self._choices[menu] = choices

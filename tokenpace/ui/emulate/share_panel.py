@@ -25,7 +25,7 @@ class SharePanel:
         self._format = gr.Radio(_FORMATS, value=".html", label="File format")
         self._dark = gr.Checkbox(label="Dark video")
         with gr.Row():
-            make_file = gr.Button("Export", variant="primary", size="md")
+            make_file = gr.Button("Export", variant="primary", size="md", scale=4)
             stop_button("export", size="md")
         self._status = hint()
         self._file = gr.File(label="Your export", visible=False)

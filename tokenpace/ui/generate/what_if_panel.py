@@ -2,25 +2,27 @@
 
 import gradio as gr
 
-from emulator.analysis.what_if import Scenario, small_model_profile
+from emulator.analysis.what_if import Scenario, has_decisions, small_model_profile
 from emulator.errors import TokenpaceError
 from emulator.profiles.fit import fit
 from emulator.profiles.profile import Profile
 from tokenpace.studio.scenes import Scene, scene
+from tokenpace.studio.views.duel import runs_of
 from tokenpace.studio.views.scenarios import what_if_scene
-from tokenpace.ui.shelf import Shelf
+from tokenpace.ui.shelf import Item, Shelf
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Values, hint, open_slider, player
 
-_AS_IT_RAN = "as it ran"
+_AS_IT_RAN, _LATEST = "as it ran", "latest"
 
 
 class WhatIfPanel:
     def __init__(self, site: Site) -> None:
         self._shelf = site.menus.state
         with gr.Accordion("What if it ran elsewhere?", open=False):
-            hint("Keeps the decisions of your latest routed or speculative run, or else of the recorded one.")
+            hint("Keeps the decisions of a routed or speculative run, and gives them other speeds.")
             with gr.Row():
+                self._run = site.menus.dropdown([("The latest", _LATEST)], suits=_has_decisions, label="Run")
                 self._small = site.menus.dropdown([("As it ran here", _AS_IT_RAN)], label="The small model's speed")
                 self._large = site.menus.dropdown([], value="anyscale-2023", label="The large model's speed")
             self._fields = Fields(round_trip_ms=open_slider("Round trip (ms)", 80, 0, 500, 5))
@@ -35,7 +37,9 @@ class WhatIfPanel:
             self._fields["server_caches"] = gr.Checkbox(True, label="The server caches the context between calls")
             start = gr.Button("Race the three", size="md")
             shown = player(scene([]))
-        start.click(self._race, {self._shelf, self._small, self._large, *self._fields.values()}, shown, **QUIET)
+        start.click(
+            self._race, {self._shelf, self._run, self._small, self._large, *self._fields.values()}, shown, **QUIET
+        )
 
     def _race(self, values: Values) -> Scene:
         shelf: Shelf = values[self._shelf]
@@ -47,8 +51,13 @@ class WhatIfPanel:
             return item if isinstance(item, Profile) else fit(item)
 
         try:
-            run = shelf.latest_with_decisions()
+            key = values[self._run]
+            [run, *_] = runs_of(shelf.get(shelf.choices(_has_decisions)[0][1] if key == _LATEST else key))
             speeds = {"small": profile(values[self._small]), "large": profile(values[self._large])}
             return what_if_scene(run, Scenario.checked(**speeds, **self._fields.read(values)))
         except TokenpaceError as error:
             return scene([], error=str(error))
+
+
+def _has_decisions(item: Item) -> bool:
+    return isinstance(item, list) and has_decisions(item[0])
