@@ -1,5 +1,6 @@
 const METER_INTERVAL_MS = 100;
 const CALM_FRAMES = 6;
+const PAGE_SETTLES_MS = 10000;
 const BEFORE_START = -1;
 
 /**
@@ -122,7 +123,9 @@ class Player {
   async #playOnceCalm() {
     const { take } = this;
     const giveUpAt = performance.now() + 4000;
-    for (let smooth = 0; smooth < CALM_FRAMES && performance.now() < giveUpAt && !document.hidden; ) {
+    // A page that has just opened goes on building itself in spurts, so a short calm proves little.
+    const wanted = this.send && performance.now() < PAGE_SETTLES_MS ? 4 * CALM_FRAMES : CALM_FRAMES;
+    for (let smooth = 0; smooth < wanted && performance.now() < giveUpAt && !document.hidden; ) {
       const before = performance.now();
       await new Promise(requestAnimationFrame);
       smooth = performance.now() - before < 25 ? smooth + 1 : 0;
