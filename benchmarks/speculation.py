@@ -15,7 +15,9 @@ import typer
 from benchmarks.support.gguf_writer import cached_gguf
 from benchmarks.support.processes import free_port, serving
 from emulator.analysis.bursts import draft_totals
+from emulator.progress import ignore_progress
 from emulator.runs import Run
+from routing.drafting.costs import VERIFY_WIDTHS, step_costs_ms
 from routing.loading.checkpoint import open_checkpoint
 from routing.machine import describe_machine, thread_count
 from routing.settings import LARGE_MODEL, SMALL_MODEL, Drafting, Generation, Sampling
@@ -132,6 +134,8 @@ def main(
         generation = alone.changed(mode="speculative", drafting=Drafting.checked(draft=draft))
         prepared = shared_workbench().prepare(generation, refresh=draft == "mix")
         writers[draft] = _ours(prepared), 1 if draft == "mix" else others_every
+    steps_ms = step_costs_ms(shared_workbench().engine, large.policy.models["large"], VERIFY_WIDTHS, ignore_progress)
+    print(f"A step of 4 costs {steps_ms[3] / steps_ms[0]:.1f} of one, and of 16 {steps_ms[15] / steps_ms[0]:.1f}")
     by_category: defaultdict[str, list[Row]] = defaultdict(list)
     with ExitStack() as stack:
         if llama_server:
