@@ -123,7 +123,7 @@ class _GifPalette:
     _TOLERANCE = 40
 
     def __init__(self, samples: Sequence[Image.Image]) -> None:
-        """Frames from all through the run, since a pale colour that comes late is too near white to be missed."""
+        """Frames from all through the run, since a pale colour that came late would pass for one of its greys."""
         self._samples = list(samples)
         self._palette = self._fitted(self._samples)
 
