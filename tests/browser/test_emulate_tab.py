@@ -95,9 +95,9 @@ def test_a_race_is_restored_from_its_link_by_another_server(visit, playground):
             reach(page, "emulate-2", "done")
             expect(lane(page, "emulate-2")).to_contain_text(re.compile("Groq.*Sentence by sentence"))
             expect(lane(page, "emulate")).to_contain_text("TTFT 100 ms · 500.0 tok/s")
-            with page.expect_response("**/queue/join*"):
-                press(page, "Play")
-            reach(page, "emulate-2", "waiting")
+            played = lane(page, "emulate-2").element_handle()
+            press(page, "Play")
+            played.wait_for_element_state("hidden")  # A new scene replaces the lane.
         page.close()
 
 
