@@ -42,6 +42,7 @@ def test_every_tab_shows_a_recorded_run_before_any_download(visit, space):
     expect(page.get_by_label("URL", exact=True)).to_be_hidden()
     press(page, "Fit and check a twin")
     expect(lane(page, "twin")).to_contain_text("Fitted on the other runs")
+    expect(page.get_by_role("button", name="Race all four modes")).to_be_hidden()
     open_tab(page, "Serve")
     expect(page.get_by_role("button", name="Serve this")).to_be_hidden()
 

@@ -99,7 +99,7 @@ class CompareTab:
             send,
         ]
         self.outputs = [*outputs, self.real, self._twin, site.tabs, menus.state]
-        shown = [live_controls, sliders, self._recalibrate, self._fitted]
+        shown = [live_controls, all_modes, sliders, self._recalibrate, self._fitted]
         gr.on(
             [self.real.change, self._twin.change],
             self._show_controls,
@@ -152,7 +152,8 @@ class CompareTab:
 
     def _show_controls(self, real: str, twin: str, shelf: Shelf) -> list[Any]:
         recorded = twin not in (_MACHINE, _HELD_OUT, _SLIDERS) and real != _LIVE and shelf.holds_runs(twin)
-        shown = (real == _LIVE, twin == _SLIDERS, (real, twin) == (_LIVE, _MACHINE) and not self._site.public, recorded)
+        live = real == _LIVE
+        shown = (live, live, twin == _SLIDERS, live and twin == _MACHINE and not self._site.public, recorded)
         return [gr.update(visible=each) for each in shown]
 
     def _race(self, values: Values, request: gr.Request) -> Iterator[Updates]:
