@@ -123,7 +123,7 @@ class Player {
   async #playOnceCalm() {
     const { take } = this;
     const giveUpAt = performance.now() + 4000;
-    // A page that has just opened goes on building itself in spurts, so a short calm proves little.
+    // The playground, which alone gives `send`, builds itself in spurts once opened, so a short calm proves little.
     const wanted = this.send && performance.now() < PAGE_SETTLES_MS ? 4 * CALM_FRAMES : CALM_FRAMES;
     for (let smooth = 0; smooth < wanted && performance.now() < giveUpAt && !document.hidden; ) {
       const before = performance.now();

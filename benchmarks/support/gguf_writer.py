@@ -6,7 +6,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from emulator.inputs.cache import cache_path
+from emulator.inputs.cache import cache_path, make_folder
 from emulator.progress import ignore_progress
 from routing.loading.checkpoint import open_checkpoint
 from routing.onnx_convert.architecture import read_architecture
@@ -80,6 +80,6 @@ def write_gguf(model: str, path: Path, quantization: str = "Q8_0") -> Path:
 def cached_gguf(model: str, quantization: str = "Q8_0") -> Path:
     path = cache_path("benchmarks", f"{Path(model).name}-{quantization}.gguf")
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         write_gguf(model, path.with_suffix(".partial"), quantization).rename(path)
     return path

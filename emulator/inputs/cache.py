@@ -25,14 +25,13 @@ def files_digest(paths: Iterable[Path]) -> str:
     return digest([(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.exists()], 12)
 
 
-def make_folder(folder: Path) -> Path:
+def make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise TokenpaceError(
             f"Cannot make {folder}: {error.strerror}. Free some disk space or set TOKENPACE_CACHE."
         ) from None
-    return folder
 
 
 def write_cached(path: Path, content: str | bytes) -> None:

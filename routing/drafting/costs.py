@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from pydantic import PositiveFloat, TypeAdapter
 
@@ -27,14 +26,8 @@ _ROUNDS = 3
 _PROMPT_TOKENS = 16
 _RETIME_AFTER_S = 600
 
-
-class _Recent(NamedTuple):
-    until: float
-    costs_ms: list[float]
-
-
-_recent: dict[str, _Recent] = {}
-"""Timings that could not be kept serve for a while: timing again for every run would keep a busy machine busy."""
+_recent: dict[str, tuple[float, list[float]]] = {}
+"""Each timing, and until when it serves if it is not on disk: timing for every run would keep a busy machine busy."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +63,9 @@ def step_costs_ms(
     with suppress(ValueError):
         if not refresh and (kept := TypeAdapter(list[PositiveFloat]).validate_json(read_text(path))):
             return kept
-    if not refresh and time.monotonic() < (recent := _recent.get(key, _Recent(0, []))).until:
-        return recent.costs_ms
+    serves_until, costs = _recent.get(key, (0.0, []))
+    if not refresh and time.monotonic() < serves_until:
+        return costs
     progress = Progress(f"Timing steps of {model.name}")
     on_progress(progress)
     timing = _Timing({"large": model}, fitting)
@@ -79,7 +73,7 @@ def step_costs_ms(
     run.raise_if_failed()
     timed = sorted(timing.times_ms)
     costs = steady(timed, [max(min(timing.times_ms[width]), 0.001) for width in timed])
-    _recent[key] = _Recent(time.monotonic() + _RETIME_AFTER_S, costs)
+    _recent[key] = time.monotonic() + _RETIME_AFTER_S, costs
     if ran_alone(run):  # Else it describes a busy moment, not the machine.
         with suppress(TokenpaceError):  # A full disk costs only another timing.
             write_cached(path, json.dumps(costs))

@@ -1,13 +1,15 @@
 """What if the latest run had run on other hardware, with a network between its models?"""
 
+from typing import cast
+
 import gradio as gr
 
 from emulator.analysis.what_if import Scenario, has_decisions, small_model_profile
 from emulator.errors import TokenpaceError
 from emulator.profiles.fit import fit
 from emulator.profiles.profile import Profile
+from emulator.runs import Run
 from tokenpace.studio.scenes import Scene, scene
-from tokenpace.studio.views.duel import runs_of
 from tokenpace.studio.views.scenarios import what_if_scene
 from tokenpace.ui.shelf import Item, Shelf
 from tokenpace.ui.site import Site
@@ -51,8 +53,9 @@ class WhatIfPanel:
             return item if isinstance(item, Profile) else fit(item)
 
         try:
-            key = values[self._run]
-            [run, *_] = runs_of(shelf.get(shelf.choices(_has_decisions)[0][1] if key == _LATEST else key))
+            if (key := values[self._run]) == _LATEST:
+                _, key = shelf.choices(_has_decisions)[0]
+            run = cast(list[Run], shelf.get(key))[0]  # The menu offers nothing else.
             speeds = {"small": profile(values[self._small]), "large": profile(values[self._large])}
             return what_if_scene(run, Scenario.checked(**speeds, **self._fields.read(values)))
         except TokenpaceError as error:
