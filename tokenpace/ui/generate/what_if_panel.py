@@ -24,9 +24,13 @@ class WhatIfPanel:
         with gr.Accordion("What if it ran elsewhere?", open=False):
             hint("Keeps the decisions of a routed or speculative run, and gives them other speeds.")
             with gr.Row():
-                self._run = site.menus.dropdown([("The latest", _LATEST)], suits=_has_decisions, label="Run")
+                self._run = site.menus.dropdown(
+                    [("The latest", _LATEST)], suits=_has_decisions, label="Run", min_width=200
+                )
                 self._small = site.menus.dropdown([("As it ran here", _AS_IT_RAN)], label="The small model's speed")
-                self._large = site.menus.dropdown([], value="anyscale-2023", label="The large model's speed")
+                self._large = site.menus.dropdown(
+                    [], value="anyscale-2023", label="The large model's speed", min_width=200
+                )
             self._fields = Fields(round_trip_ms=open_slider("Round trip (ms)", 80, 0, 500, 5))
             with gr.Row():
                 self._fields.update(
