@@ -7,9 +7,9 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from emulator.inputs.cache import cache_path, digest, write_cached
-from emulator.inputs.prompts import read_prompts
+from emulator.files.cache import cache_path, digest, write_cached
 from emulator.progress import ignore_progress
+from emulator.text.prompts import read_prompts
 from routing.backends.interface import Feed
 from routing.loading.checkpoint import open_checkpoint
 from routing.loading.model import load_model

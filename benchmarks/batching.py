@@ -11,8 +11,8 @@ import typer
 import tokenpace
 from benchmarks.support.servers import measure, small_model_servers
 from emulator.analysis.load import Limits, levels
-from emulator.inputs.prompts import sample_prompts
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.text.prompts import sample_prompts
 
 _STREAMS = (1, 2, 4, 8)
 

@@ -17,7 +17,7 @@ import typer
 
 import tokenpace
 from benchmarks.support.gguf_writer import cached_gguf
-from emulator.inputs.cache import cache_path
+from emulator.files.cache import cache_path
 from routing.loading.checkpoint import open_checkpoint
 from routing.machine import describe_machine, thread_count
 from routing.settings import SMALL_MODEL

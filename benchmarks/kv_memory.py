@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import tokenpace
-from emulator.inputs.prompts import sample_prompts
+from emulator.text.prompts import sample_prompts
 from routing.loading.checkpoint import open_checkpoint
 from routing.onnx_convert.architecture import read_architecture
 from routing.settings import SMALL_MODEL

@@ -16,12 +16,12 @@ from tempfile import TemporaryDirectory
 import httpx2
 
 import tokenpace
-from emulator.emulation import sample_text
+from emulator.client.framing import EventStream
 from emulator.errors import InputError
-from emulator.profiles.profile import Profile
-from emulator.trace import trace_json
-from routing.endpoints.framing import EventStream
-from routing.load.plan import Plan
+from emulator.measuring.plan import Plan
+from emulator.records.trace import trace_json
+from emulator.timing.emulation import sample_text
+from emulator.timing.profile import Profile
 from tokenpace.studio.exporting.export import export
 from tokenpace.studio.links import setup_from_query, setup_query
 from tokenpace.studio.markdown import markdown_steps

@@ -6,9 +6,9 @@ from statistics import fmean
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.support.processes import free_port, serving
-from emulator.emulation import sample_text
-from emulator.profiles.profile import Profile
 from emulator.text.tokenizing import load_splitter
+from emulator.timing.emulation import sample_text
+from emulator.timing.profile import Profile
 from tokenpace.studio.display import Look
 from tokenpace.studio.exporting.browser import find_browser
 from tokenpace.studio.links import setup_query

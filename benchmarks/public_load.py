@@ -16,11 +16,11 @@ from playwright.sync_api import sync_playwright
 from benchmarks.playback import WATCH
 from benchmarks.support.processes import free_port, serving
 from benchmarks.support.visitors import Visitor
-from emulator.inputs.prompts import sample_prompts
+from emulator.text.prompts import sample_prompts
 from routing.settings import LARGE_MODEL, LIGHT_LARGE_MODEL
 from tokenpace.studio.exporting.browser import find_browser
 from tokenpace.studio.links import setup_from_query
-from tokenpace.studio.views.lineup import MODES
+from tokenpace.studio.views.all_modes import MODES
 
 _LINK = {"ttft_ms": "500", "tps": "40"}
 _PLAY_S = 10

@@ -16,7 +16,7 @@ from benchmarks.support.gguf_writer import cached_gguf
 from benchmarks.support.processes import free_port, serving
 from emulator.analysis.bursts import draft_totals
 from emulator.progress import ignore_progress
-from emulator.runs import Run
+from emulator.records.run import Run
 from routing.drafting.costs import VERIFY_WIDTHS, step_costs_ms
 from routing.loading.checkpoint import open_checkpoint
 from routing.machine import describe_machine, thread_count

@@ -10,8 +10,8 @@ import typer
 import tokenpace
 from benchmarks.support.servers import measure, small_model_servers
 from emulator.analysis.load import METRICS
-from emulator.inputs.prompts import sample_prompts
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.text.prompts import sample_prompts
 
 
 def main(

@@ -6,13 +6,13 @@ from functools import partial
 from statistics import median
 
 import tokenpace
-from emulator.analysis.what_if import Scenario, what_if
-from emulator.inputs.prompts import sample_prompts
+from emulator.client.endpoint import Endpoint
+from emulator.measuring.driver import Measurement
+from emulator.measuring.endpoint_target import EndpointTarget
+from emulator.measuring.plan import Plan
+from emulator.text.prompts import sample_prompts
+from emulator.timing.what_if import Scenario, what_if
 from routing.backends.interface import BLOCK_TOKENS
-from routing.endpoints.endpoint import Endpoint
-from routing.load.driver import Measurement
-from routing.load.endpoint_target import EndpointTarget
-from routing.load.plan import Plan
 from routing.settings import LIGHT_LARGE_MODEL, Generation, ModelPair, Sampling
 from routing.workbench import Workbench
 
@@ -47,7 +47,7 @@ def main() -> None:
                 url=server.url, model="large", api="completions", extra_body={"cache_prompt": False, "ignore_eos": True}
             )
         )
-        large = tokenpace.fit(Measurement(target, plan).carry_out())
+        large = tokenpace.fit(Measurement(target, plan).run())
         small = tokenpace.fit(
             [workbench.generate(each, Generation(mode="small", sampling=sampling)) for each in prompts[:4]]
         )

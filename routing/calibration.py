@@ -4,13 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from emulator.errors import InputError, TokenpaceError
-from emulator.inputs.cache import cache_path, digest, write_cached
-from emulator.inputs.prompts import calibration_prompts
-from emulator.profiles.fit import fit
-from emulator.profiles.profile import Profile, profile_json, read_profile
-from emulator.profiles.twin import expected_for, expected_given_escalations
+from emulator.files.cache import cache_path, digest, write_cached
 from emulator.progress import OnProgress, Progress, ignore_progress
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.text.prompts import calibration_prompts
+from emulator.timing.fit import fit
+from emulator.timing.profile import Profile, profile_json, read_profile
+from emulator.timing.twin import expected_for, expected_given_escalations
 from routing.contention import ran_alone
 from routing.machine import describe_machine
 from routing.workbench import Prepared, Workbench

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from emulator.errors import InputError
-from emulator.inputs.cache import cache_path, digest, write_cached
+from emulator.files.cache import cache_path, digest, write_cached
 from emulator.progress import OnProgress, Progress
 from routing.engine.engine import Engine
 from routing.engine.request import Choice, Choosing, Request

@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from emulator.errors import InputError
-from emulator.runs import Run
+from emulator.records.run import Run
 from routing.backends.interface import Backend, Floats
 from routing.engine import engine
 from routing.engine.policies import Alone

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from emulator.errors import InputError
-from emulator.inputs.validation import Settings, Text
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
+from emulator.validation import Settings, Text
 
 Precision = Literal["fp32", "int8", "int4"]
 Mode = Literal["small", "large", "routed", "speculative"]

@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any, cast
 
 from emulator.errors import InputError
-from emulator.inputs.validation import checked_unicode
 from emulator.progress import OnProgress, Progress, ignore_progress
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.validation import checked_unicode
 from routing.contention import SHARED_NOTE, ran_alone
 from routing.drafting.choosing import find_head, speculative_policy
 from routing.engine.policies import Alone, Routed, RoutedToServer

@@ -1,17 +1,17 @@
 """Records the runs that the page shows before any download, and the README's animation. Run it on a quiet machine."""
 
 import tokenpace
-from emulator.inputs.files import asset_path
-from emulator.inputs.prompts import DEFAULT_PROMPT, sample_prompts
-from routing.endpoints.endpoint import Endpoint
-from routing.load.driver import Measurement
-from routing.load.endpoint_target import EndpointTarget
-from routing.load.plan import Plan
+from emulator.client.endpoint import Endpoint
+from emulator.files.assets import asset_path
+from emulator.measuring.driver import Measurement
+from emulator.measuring.endpoint_target import EndpointTarget
+from emulator.measuring.plan import Plan
+from emulator.text.prompts import DEFAULT_PROMPT, sample_prompts
 from routing.machine import describe_machine
 from routing.settings import SMALL_MODEL, Generation, Sampling
 from routing.workbench import shared_workbench
 from tokenpace.studio.exporting.export import VideoSettings, export
-from tokenpace.studio.views.lineup import MODES
+from tokenpace.studio.views.all_modes import MODES
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
 
     with tokenpace.mock_server(model=SMALL_MODEL) as server:
         plan = Plan(prompts=tuple(sample_prompts("english") or ()), requests=8, concurrency=(1, 4), max_tokens=40)
-        measured = Measurement(EndpointTarget(Endpoint(url=server.url, model=SMALL_MODEL)), plan).carry_out()
+        measured = Measurement(EndpointTarget(Endpoint(url=server.url, model=SMALL_MODEL)), plan).run()
     described = [run.changed(machine=describe_machine()) for run in measured]
     tokenpace.save_trace(described, asset_path("recorded", "endpoint.json"))
 

@@ -32,7 +32,7 @@ def test_the_wheel_works_alone_and_then_with_video(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
     install, wheel = Install(tmp_path), next(tmp_path.glob("*.whl"))
     install.add(wheel)
-    assert all(install.run("-c", f"import {name}").returncode for name in ("app", "assets", "numpy"))
+    assert all(install.run("-c", f"import {name}").returncode for name in ("app", "assets", "onnxruntime"))
     for command in (
         ("emulate", "--text", "One two", "--ttft-ms", 50, "--out", "run.json"),
         ("fit", "run.json", "--out", "twin.json"),

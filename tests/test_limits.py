@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 import tokenpace
 from benchmarks.limits import past_the_limits
-from emulator.analysis.what_if import Scenario, what_if
-from emulator.emulation import sample_text
-from emulator.profiles.profile import profile_json
-from emulator.trace import trace_json
+from emulator.records.trace import trace_json
+from emulator.timing.emulation import sample_text
+from emulator.timing.profile import profile_json
+from emulator.timing.what_if import Scenario, what_if
 from tests.conftest import ROOT
 from tokenpace.studio.links import setup_from_query
 from tokenpace.studio.recordings import recorded_modes
 from tokenpace.studio.scenes import race
-from tokenpace.studio.views.duel import against_profile
+from tokenpace.studio.views.comparison import against_profile
 
 ODD = [None, True, -1, 0, 0.5, 10**9, 10**30, 1e308, 1e-308, "", "x", "\ud800", [], [0], [[]], {}, {"x": 1}]
 

@@ -7,7 +7,7 @@ from typer.main import get_command
 
 import tokenpace
 from emulator.analysis.compare import Comparison
-from emulator.runs import Metrics
+from emulator.records.run import Metrics
 from routing.engine.engine import EngineMetrics
 from routing.engine.memory import MemoryMetrics
 from routing.engine.request import Update

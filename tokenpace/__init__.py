@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from emulator.analysis.compare import compare
-    from emulator.emulation import emulate
     from emulator.errors import InputError, TokenpaceError
     from emulator.importers.detect import import_runs
-    from emulator.pacing import apace, pace
-    from emulator.profiles.fit import fit
-    from emulator.profiles.presets import load_profile
-    from emulator.profiles.profile import Profile, save_profile
-    from emulator.runs import Event, Run
-    from emulator.trace import load_trace, save_trace
+    from emulator.records.run import Event, Run
+    from emulator.records.trace import load_trace, save_trace
+    from emulator.timing.emulation import emulate
+    from emulator.timing.fit import fit
+    from emulator.timing.pacing import apace, pace
+    from emulator.timing.presets import load_profile
+    from emulator.timing.profile import Profile, save_profile
     from routing.backends.interface import Backend, Feed, Output
     from routing.serving import Embedded, Engine
     from routing.settings import Sampling
@@ -22,15 +22,15 @@ if TYPE_CHECKING:
 # Each is imported when first used: pytest loads this package in every project, and the engine needs an extra.
 _NAMES_BY_MODULE = {
     "emulator.analysis.compare": ["compare"],
-    "emulator.emulation": ["emulate"],
+    "emulator.timing.emulation": ["emulate"],
     "emulator.errors": ["InputError", "TokenpaceError"],
     "emulator.importers.detect": ["import_runs"],
-    "emulator.pacing": ["apace", "pace"],
-    "emulator.profiles.fit": ["fit"],
-    "emulator.profiles.presets": ["load_profile"],
-    "emulator.profiles.profile": ["Profile", "save_profile"],
-    "emulator.runs": ["Event", "Run"],
-    "emulator.trace": ["load_trace", "save_trace"],
+    "emulator.timing.pacing": ["apace", "pace"],
+    "emulator.timing.fit": ["fit"],
+    "emulator.timing.presets": ["load_profile"],
+    "emulator.timing.profile": ["Profile", "save_profile"],
+    "emulator.records.run": ["Event", "Run"],
+    "emulator.records.trace": ["load_trace", "save_trace"],
     "routing.backends.interface": ["Backend", "Feed", "Output"],
     "routing.serving": ["Embedded", "Engine"],
     "routing.settings": ["Sampling"],

@@ -6,7 +6,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from emulator.inputs.cache import cache_path, make_folder
+from emulator.files.cache import cache_path, make_folder
 from emulator.progress import ignore_progress
 from routing.loading.checkpoint import open_checkpoint
 from routing.onnx_convert.architecture import read_architecture

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from emulator.inputs.prompts import read_prompts
 from emulator.progress import ignore_progress
+from emulator.text.prompts import read_prompts
 from routing.labelling import Labels, encode_for_labelling, label_prompts
 from routing.settings import ModelPair
 from routing.workbench import shared_workbench

@@ -8,11 +8,11 @@ from typing import Any
 
 from benchmarks.support.gguf_writer import cached_gguf
 from benchmarks.support.processes import free_port, serving
-from emulator.runs import Run
-from routing.endpoints.endpoint import Api, Endpoint
-from routing.load.driver import Measurement
-from routing.load.endpoint_target import EndpointTarget
-from routing.load.plan import Plan
+from emulator.client.endpoint import Api, Endpoint
+from emulator.measuring.driver import Measurement
+from emulator.measuring.endpoint_target import EndpointTarget
+from emulator.measuring.plan import Plan
+from emulator.records.run import Run
 from routing.machine import thread_count
 from routing.settings import SMALL_MODEL
 
@@ -37,7 +37,7 @@ def small_model_servers(llama_server: Path | None) -> Iterator[dict[str, str]]:
 def measure(url: str, cache_prompt: bool = False, api: Api = "chat", **plan: Any) -> list[Run]:
     extra = {"temperature": 0, "ignore_eos": True, "cache_prompt": cache_prompt}
     target = EndpointTarget(Endpoint(url=url, model="small", api=api, extra_body=extra))
-    runs = Measurement(target, Plan.checked(**{"warmups": 0} | plan)).carry_out()
+    runs = Measurement(target, Plan.checked(**{"warmups": 0} | plan)).run()
     for run in runs:
         run.raise_if_failed()
     return runs

@@ -1,1 +1,1 @@
-"""What runs add up to: errors, load, bursts, and what-if."""
+"""Figures that are computed from runs: errors, percentiles, throughput and draft acceptance."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from emulator.runs import Event, Run
+from emulator.records.run import Event, Run
 
 
 class Burst(NamedTuple):

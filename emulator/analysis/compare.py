@@ -10,11 +10,11 @@ from pydantic import BaseModel
 
 from emulator.analysis.load import METRICS, Percentiles, metric_ms, percentiles
 from emulator.errors import InputError
-from emulator.profiles.fit import fit
-from emulator.profiles.profile import Profile
-from emulator.profiles.regression import percentile
-from emulator.profiles.twin import expected_for, expected_given_escalations, sample_metrics
-from emulator.runs import Metrics, Run
+from emulator.records.run import Metrics, Run
+from emulator.timing.fit import fit
+from emulator.timing.profile import Profile
+from emulator.timing.regression import percentile
+from emulator.timing.twin import expected_for, expected_given_escalations, sample_metrics
 
 ByMetric = dict[str, float | None]
 

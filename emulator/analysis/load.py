@@ -8,9 +8,9 @@ from statistics import median
 
 from pydantic import BaseModel, Field
 
-from emulator.inputs.validation import Settings
-from emulator.profiles.regression import percentile
-from emulator.runs import Metrics, Run
+from emulator.records.run import Metrics, Run
+from emulator.timing.regression import percentile
+from emulator.validation import Settings
 
 METRICS = ("ttft", "tpot", "e2e")
 PERCENTS = (10, 50, 90, 99)

@@ -5,9 +5,9 @@ from typing import Any
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
+from emulator.importers.fields import Record, checked_number, count, listed, number, part, text_of
 from emulator.importers.figures import failed, from_gaps, from_totals, summary_note
-from emulator.inputs.fields import Record, checked_number, count, listed, number, part, text_of
-from emulator.runs import Run
+from emulator.records.run import Run
 
 _MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1000, "sec": 1000}
 

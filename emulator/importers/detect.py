@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from emulator.errors import InputError
+from emulator.files.cache import digest
+from emulator.files.reading import parse_json, read_text
 from emulator.importers import aiperf, guidellm, llama_bench, llmperf, plain_csv, server_timings, vllm
-from emulator.inputs.cache import digest
-from emulator.inputs.files import parse_json, read_text
-from emulator.runs import Run
-from emulator.trace import check_run_count, runs_of_trace
+from emulator.records.run import Run
+from emulator.records.trace import check_run_count, runs_of_trace
 
 KNOWN_FORMATS = "a trace, vllm bench serve, guidellm, aiperf, llmperf, llama-bench, llama.cpp's timings, Ollama, or CSV"
 

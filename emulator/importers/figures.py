@@ -5,8 +5,8 @@ from itertools import accumulate
 from typing import Any
 
 from emulator.errors import InputError
-from emulator.inputs.fields import Record
-from emulator.runs import Event, Metrics, Run
+from emulator.importers.fields import Record
+from emulator.records.run import Event, Metrics, Run
 from emulator.text.counting import share_tokens
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from emulator.analysis.load import note_concurrency
+from emulator.importers.fields import Record, count, listed, number, part, text_of
 from emulator.importers.figures import failed, from_totals
-from emulator.inputs.fields import Record, count, listed, number, part, text_of
-from emulator.runs import Run
-from emulator.trace import check_run_count
+from emulator.records.run import Run
+from emulator.records.trace import check_run_count
 
 _STATUSES = {"successful": "complete", "errored": "failed", "incomplete": "cancelled"}
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from emulator.errors import InputError
-from emulator.inputs.fields import Record, count, needed, text_of
-from emulator.inputs.tables import Sheet, read_sheet
-from emulator.runs import Metrics, Run
-from emulator.trace import check_run_count
+from emulator.files.tables import Sheet, read_sheet
+from emulator.importers.fields import Record, count, needed, text_of
+from emulator.records.run import Metrics, Run
+from emulator.records.trace import check_run_count
 
 _COUNTS = ("n_prompt", "n_gen", "n_depth")
 _RESULT_FIELDS = re.compile(r"n_prompt|n_gen|n_depth|test|test_time|t_s|(avg|stddev|samples)_(ns|ts)")

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from emulator.importers.fields import Record, count, needed, text_of
 from emulator.importers.figures import failed, from_totals, summary_note
-from emulator.inputs.fields import Record, count, needed, text_of
-from emulator.runs import Run
+from emulator.records.run import Run
 
 
 def recognises(record: Record) -> bool:

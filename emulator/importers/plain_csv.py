@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from emulator.errors import InputError
+from emulator.files.tables import Sheet, column_key, read_sheet
 from emulator.importers.figures import failed, from_totals
-from emulator.inputs.tables import Sheet, column_key, read_sheet
-from emulator.runs import Event, Run
-from emulator.trace import MAX_RUNS, check_run_count
+from emulator.records.run import Event, Run
+from emulator.records.trace import MAX_RUNS, check_run_count
 
 _EVENT_TIME = ("t", "time", "timestamp", "elapsed", "arrival")
 _TTFT = ("ttft", "time_to_first_token", "first_token")

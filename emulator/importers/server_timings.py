@@ -7,10 +7,10 @@ import re
 from collections.abc import Sequence
 
 from emulator.errors import InputError
+from emulator.importers.fields import Record, count, needed, number, part, text_of
 from emulator.importers.figures import failed, from_totals
-from emulator.inputs.fields import Record, count, needed, number, part, text_of
-from emulator.runs import Run
-from emulator.trace import check_run_count
+from emulator.records.run import Run
+from emulator.records.trace import check_run_count
 
 _NOTE = "These are the server's own times: loading the model, queueing and the network are not in them."
 _VERBOSE_LINE = re.compile(r"(prompt eval|eval) (count|duration): *(\d[\w.,]*)", re.IGNORECASE)

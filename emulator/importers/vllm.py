@@ -5,10 +5,10 @@ from typing import Any
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
+from emulator.importers.fields import Record, checked_number, count, listed, needed, number, text_of
 from emulator.importers.figures import failed, from_gaps, from_totals, summary_note
-from emulator.inputs.fields import Record, checked_number, count, listed, needed, number, text_of
-from emulator.runs import Run
-from emulator.trace import check_run_count
+from emulator.records.run import Run
+from emulator.records.trace import check_run_count
 
 _COLUMNS = ("ttfts", "itls", "input_lens", "output_lens", "generated_texts", "errors", "start_times")
 

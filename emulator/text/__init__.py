@@ -1,1 +1,1 @@
-"""Cutting text into tokens, and counting them."""
+"""The text that is streamed: prompts, scripted replies, and cutting text into tokens."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from emulator.errors import InputError, OfflineError
-from emulator.inputs import hub
+from emulator.files import hub
 
 DEFAULT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

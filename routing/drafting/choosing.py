@@ -4,9 +4,9 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from emulator.errors import InputError
-from emulator.inputs.cache import cache_path
-from emulator.inputs.files import asset_path
-from emulator.inputs.hub import same_model
+from emulator.files.assets import asset_path
+from emulator.files.cache import cache_path
+from emulator.files.hub import same_model
 from emulator.progress import OnProgress
 from routing.drafting.costs import VERIFY_WIDTHS, step_costs_ms
 from routing.drafting.drafters import Drafter, NgramDrafter, SmallDrafter

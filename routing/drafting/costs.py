@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pydantic import PositiveFloat, TypeAdapter
 
 from emulator.errors import TokenpaceError
-from emulator.inputs.cache import cache_path, digest, write_cached
-from emulator.inputs.files import read_text
+from emulator.files.cache import cache_path, digest, write_cached
+from emulator.files.reading import read_text
 from emulator.progress import OnProgress, Progress
 from routing.contention import ran_alone
 from routing.drafting.planning import steady

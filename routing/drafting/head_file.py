@@ -16,9 +16,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from emulator.errors import InputError, require_extra
-from emulator.inputs.cache import files_digest
-from emulator.inputs.files import check_format, parse_json, read_text, write_atomically
-from emulator.inputs.validation import validate
+from emulator.files.cache import files_digest
+from emulator.files.reading import parse_json, read_text
+from emulator.files.versions import check_format
+from emulator.files.writing import write_atomically
+from emulator.validation import validate
 from routing.loading.checkpoint import Checkpoint
 from routing.onnx_convert.architecture import Architecture, read_architecture, why_unsupported
 

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from emulator.errors import InputError
-from emulator.inputs.cache import cache_path, digest, write_cached
+from emulator.files.cache import cache_path, digest, write_cached
 from emulator.progress import OnProgress, Progress
 from routing.backends.torch_backend import check_device
 from routing.drafting.head_file import HeadCard

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
-from emulator.runs import Status
+from emulator.records.run import Status
 from routing.backends.interface import SHARED_FEED_TOKENS
 from routing.engine.memory import MemoryMetrics
 from routing.engine.request import Policy, Request, Update

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from emulator.errors import InputError, OfflineError
-from emulator.inputs import hub
-from emulator.inputs.cache import cache_path, digest, files_digest, write_cached
-from emulator.inputs.files import parse_json, read_text
+from emulator.files import hub
+from emulator.files.cache import cache_path, digest, files_digest, write_cached
+from emulator.files.reading import parse_json, read_text
 from emulator.progress import OnProgress, Progress, format_bytes
 
 _WEIGHTS = "model.safetensors"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from emulator.errors import InputError, require_extra
-from emulator.inputs import hub
+from emulator.files import hub
 from emulator.progress import OnProgress, Progress, ignore_progress
 from routing.backends.interface import BLOCK_TOKENS, Backend, Feed
 from routing.backends.onnx_backend import OnnxBackend

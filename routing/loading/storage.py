@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from emulator.errors import TokenpaceError
-from emulator.inputs.cache import cache_path
-from emulator.inputs.files import read_text
+from emulator.files.cache import cache_path
+from emulator.files.reading import read_text
 
 Kind = Literal["converted", "working", "trained", "download"]
 

@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from emulator.errors import InputError, require_extra
-from emulator.inputs.files import read_text
+from emulator.files.reading import read_text
 from routing.loading.checkpoint import Checkpoint
 
 Messages = Sequence[Mapping[str, str]]

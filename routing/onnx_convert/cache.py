@@ -11,8 +11,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from emulator.errors import TokenpaceError
-from emulator.inputs.cache import cache_path
-from emulator.inputs.files import asset_path, read_text
+from emulator.files.assets import asset_path
+from emulator.files.cache import cache_path
+from emulator.files.reading import read_text
 from emulator.progress import OnProgress, Progress
 from routing.loading.checkpoint import Checkpoint
 from routing.loading.tokenizer import ModelTokenizer

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from emulator.errors import InputError
-from emulator.inputs import hub
-from emulator.inputs.cache import cache_path
-from emulator.inputs.files import asset_path
+from emulator.files import hub
+from emulator.files.assets import asset_path
+from emulator.files.cache import cache_path
 from routing.router import citer
 from routing.router.mlp import MlpRouter, read_router
 from routing.router.rules import RULES, Router

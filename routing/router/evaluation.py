@@ -9,12 +9,13 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
 from emulator.errors import InputError
-from emulator.inputs.cache import cache_path, digest, write_cached
-from emulator.inputs.files import asset_path, parse_json, read_text
-from emulator.inputs.validation import Text, validate
-from emulator.profiles.regression import wilson_interval
+from emulator.files.assets import asset_path
+from emulator.files.cache import cache_path, digest, write_cached
+from emulator.files.reading import parse_json, read_text
 from emulator.progress import OnProgress, Progress
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.timing.regression import wilson_interval
+from emulator.validation import Text, validate
 from routing.labelling import Labels
 from routing.router.mlp import MlpRouter
 from routing.router.rules import RULES

@@ -11,8 +11,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from emulator.errors import InputError
-from emulator.inputs.files import check_format, parse_json, write_atomically
-from emulator.inputs.validation import validate
+from emulator.files.reading import parse_json
+from emulator.files.versions import check_format
+from emulator.files.writing import write_atomically
+from emulator.validation import validate
 from routing.backends.interface import Floats
 from routing.router.features import LOGIT_FEATURES, features
 

@@ -5,10 +5,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
 
+from emulator.client.endpoint import Endpoint, key_from_environment
 from emulator.errors import InputError, TokenpaceError
-from routing.endpoints.continuing import Continuation, Continuer, RefusedError
-from routing.endpoints.endpoint import Endpoint, key_from_environment
 from routing.loading.tokenizer import ModelTokenizer
+from routing.router.completion_client import Completion, CompletionClient, RefusedError
 from routing.settings import ModelPair, Sampling
 
 _PROBE = "In 1894, Henrik's naïve code split 雪 and 3.14159.\n\n    def f(x): return x\n\nThe capital of France is"
@@ -30,16 +30,16 @@ class RemoteModel:
     def __init__(self, models: ModelPair, tokenizer: ModelTokenizer) -> None:
         """Connects, finds out what the server takes, and checks that it cuts text as the small model does."""
         self._tokenizer = tokenizer
-        self._server = server = Continuer(
+        self._server = server = CompletionClient(
             Endpoint.checked(url=models.large, model="default", key=key_from_environment())
         )
         self.name = models.large_model or server.first_model() or "default"
         server.endpoint = server.endpoint.changed(model=self.name)
         ours, greedy = tokenizer.encode(_PROBE), Sampling()
-        by_text, by_ids = server.continue_(_PROBE, 4, greedy, 0), None
+        by_text, by_ids = server.complete(_PROBE, 4, greedy, 0), None
         if server.dialect != "ollama":
             with suppress(RefusedError):
-                by_ids = server.continue_(ours, 4, greedy, 0)
+                by_ids = server.complete(ours, 4, greedy, 0)
         # One token's difference is a beginning-of-sequence mark.
         counts_alike = by_text.prompt_tokens is None or abs(by_text.prompt_tokens - len(ours)) <= 1
         if by_ids and not (counts_alike and self._spells(by_text) and self._spells(by_ids)):
@@ -63,7 +63,7 @@ class RemoteModel:
         return _calls.submit(self._ask_twice, list(token_ids), tokens, sampling, seed)
 
     def _ask_twice(self, context: list[int], tokens: int, sampling: Sampling, seed: int) -> RemoteTokens:
-        replies: list[Continuation] = []
+        replies: list[Completion] = []
         token_ids, failure = [], None
         for _ in range(2):
             try:
@@ -75,13 +75,13 @@ class RemoteModel:
         return RemoteTokens(token_ids, large_ms, failure)
 
     def _next_ids(
-        self, context: list[int], tokens: int, sampling: Sampling, seed: int, replies: list[Continuation]
+        self, context: list[int], tokens: int, sampling: Sampling, seed: int, replies: list[Completion]
     ) -> list[int]:
         tokenizer = self._tokenizer
         prompt = context if self._takes_ids else tokenizer.decode(context, keep_special=True)
         # No text may be part of a character, or an end that the server calls "length". More tokens tell which.
         for wanted in (tokens, tokens + _TOKENS_PER_CHARACTER):
-            replies.append(reply := self._server.continue_(prompt, wanted, sampling, seed))
+            replies.append(reply := self._server.complete(prompt, wanted, sampling, seed))
             token_ids = (reply.token_ids if self._takes_ids else None) or self._realigned(context, reply.text)
             if not all(0 <= token_id < tokenizer.size for token_id in token_ids):
                 raise TokenpaceError(f"The server wrote a token that {tokenizer.size:,} ids do not cover: {token_ids}.")
@@ -103,7 +103,7 @@ class RemoteModel:
                 return token_ids
         raise TokenpaceError(f"The small model's tokenizer cannot spell the server's text {text!r:.60}.")
 
-    def _spells(self, reply: Continuation) -> bool:
+    def _spells(self, reply: Completion) -> bool:
         """Whether the ids that it gave mean, to us, the text that it gave."""
         if not reply.token_ids:
             return True

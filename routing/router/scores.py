@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from emulator.inputs.prompts import calibration_prompts
+from emulator.text.prompts import calibration_prompts
 from routing.engine.policies import Routed
 from routing.engine.thread import EngineThread
 from routing.loading.model import Model

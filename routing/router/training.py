@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from emulator.inputs.prompts import sample_prompts
 from emulator.progress import OnProgress, Progress
+from emulator.text.prompts import sample_prompts
 from routing.backends.interface import Floats
 from routing.labelling import Labels, encode_for_labelling, label_prompts
 from routing.loading.model import Model

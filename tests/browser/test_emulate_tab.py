@@ -4,7 +4,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from emulator.emulation import sample_text
+from emulator.timing.emulation import sample_text
 from tests.browser.conftest import (
     cells,
     choose,

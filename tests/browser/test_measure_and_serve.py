@@ -4,7 +4,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from emulator.inputs.files import asset_path
+from emulator.files.assets import asset_path
 from tests.browser.conftest import (
     LOADING_MS,
     cells,

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from emulator.trace import load_trace
+from emulator.records.trace import load_trace
 from routing.settings import LARGE_MODEL
 from tests.browser.conftest import (
     LOADING_MS,

@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from emulator.inputs.cache import cache_path
+from emulator.files.cache import cache_path
 from routing.onnx_convert import writer
 from tests import tiny
 from tokenpace import Run, load_trace, save_trace

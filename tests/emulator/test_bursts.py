@@ -6,12 +6,12 @@ from itertools import groupby
 import pytest
 
 from emulator.analysis.bursts import draft_totals
-from emulator.analysis.what_if import Scenario, what_if
-from emulator.profiles.schedule import token_times
-from emulator.profiles.twin import twin
+from emulator.timing.schedule import token_times
+from emulator.timing.twin import twin
+from emulator.timing.what_if import Scenario, what_if
 from tokenpace import Event, Profile, Run, compare, fit, load_profile, save_profile
 from tokenpace.studio.marks import marks, parting
-from tokenpace.studio.views.lineup import lineup
+from tokenpace.studio.views.all_modes import all_modes_scene
 
 
 def speculative_run(steps):
@@ -64,6 +64,6 @@ def test_drafts_rejections_and_the_parting_are_marked():
     assert sources == ["draft"] * 3 + ["correction", "draft", "correction"]
     other = speculative_run([(3, 3), (2, 1)])
     assert (parting(RUN, other), parting(RUN, speculative_run([(3, 3)]))) == (5, None)
-    shown = lineup([RUN, RUN, RUN, other])
+    shown = all_modes_scene([RUN, RUN, RUN, other])
     assert shown["lanes"].count('"5":{"source":"parted"') == 2
     assert any("token, number 6" in note for note in shown["report"]["notes"])

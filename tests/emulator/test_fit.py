@@ -4,12 +4,12 @@ import pytest
 
 from emulator.analysis.compare import compare, cross_validate
 from emulator.errors import InputError
-from emulator.profiles.fit import fit
-from emulator.profiles.profile import Profile
-from emulator.profiles.schedule import schedule
-from emulator.profiles.twin import band, expected_for, twin
-from emulator.runs import Event, Metrics, Run
+from emulator.records.run import Event, Metrics, Run
 from emulator.text.tokenizing import Piece
+from emulator.timing.fit import fit
+from emulator.timing.profile import Profile
+from emulator.timing.schedule import schedule
+from emulator.timing.twin import band, expected_for, twin
 
 
 def emulated(profile, count, first_seed=0, tokens=120, loads=(1,)):

@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 
 from emulator.errors import InputError
-from emulator.inputs.files import read_text, write_atomically
-from emulator.inputs.prompts import read_prompts
-from emulator.inputs.script import load_script
-from emulator.profiles.presets import load_profile
-from emulator.runs import Event, Run
-from emulator.trace import load_trace, save_trace
+from emulator.files.reading import read_text
+from emulator.files.writing import write_atomically
+from emulator.records.run import Event, Run
+from emulator.records.trace import load_trace, save_trace
+from emulator.text.prompts import read_prompts
+from emulator.text.script import load_script
+from emulator.timing.presets import load_profile
 from tests.conftest import ROOT
 
 FORMATS = ROOT / "tests" / "formats"

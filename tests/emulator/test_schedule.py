@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emulator.emulation import count_words, emulate, sample_text
-from emulator.pacing import paced
-from emulator.profiles.presets import presets
-from emulator.profiles.profile import Escalation, Profile
-from emulator.profiles.schedule import expected_metrics, schedule, token_times
-from emulator.runs import Run
+from emulator.records.run import Run
 from emulator.text.tokenizing import Piece
+from emulator.timing.emulation import count_words, emulate, sample_text
+from emulator.timing.pacing import paced
+from emulator.timing.presets import presets
+from emulator.timing.profile import Escalation, Profile
+from emulator.timing.schedule import expected_metrics, schedule, token_times
 from tests.tiny import VirtualClock
 
 

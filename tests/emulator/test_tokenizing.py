@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emulator.emulation import sample_text
 from emulator.errors import InputError
-from emulator.inputs import hub
+from emulator.files import hub
 from emulator.text.tokenizing import APPROXIMATE, DEFAULT_TOKENIZER, load_splitter
+from emulator.timing.emulation import sample_text
 
 AWKWARD = [
     "今日は雪が降っています。",

@@ -1,6 +1,6 @@
 import pytest
 
-from emulator.analysis.what_if import Scenario, break_even_ms, what_if
+from emulator.timing.what_if import Scenario, break_even_ms, what_if
 from tokenpace import Event, Profile, Run, load_trace, save_trace
 
 SOURCES = ["small", "large", "small", "small", "large", *["small"] * 5]

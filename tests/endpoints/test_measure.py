@@ -5,8 +5,8 @@ import json
 import pytest
 
 from emulator.analysis.load import Limits, levels, note_concurrency
-from emulator.runs import Metrics, Run
-from routing.endpoints.endpoint import Endpoint
+from emulator.client.endpoint import Endpoint
+from emulator.records.run import Metrics, Run
 from tests.scripted_server import END, delta, sse
 
 REPLY = [(20, sse(delta(content="a"))), (60, sse(delta(content="b")) + END)]

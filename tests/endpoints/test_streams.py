@@ -9,11 +9,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from emulator.client.endpoint import Endpoint
+from emulator.client.exchange import Exchange
+from emulator.client.framing import EventStream, Message
 from emulator.text.counting import count_chunks, share_tokens
 from emulator.text.tokenizing import load_splitter
-from routing.endpoints.endpoint import Endpoint
-from routing.endpoints.exchange import Exchange
-from routing.endpoints.framing import EventStream, Message
 from tests.scripted_server import END, delta, sse
 from tests.tiny import VirtualClock
 

@@ -25,7 +25,7 @@ def test_the_last_number_is_the_answer(reply, right):
 
 
 def test_eval_compares_every_router_and_resumes(cli, tiny_pair, tmp_path, monkeypatch):
-    monkeypatch.setattr("routing.router.contest._ANSWER_TOKENS", 12)
+    monkeypatch.setattr("routing.router.evaluator._ANSWER_TOKENS", 12)
     (tmp_path / "sums.jsonl").write_text(
         "\n".join(json.dumps({"prompt": f"{n} + 1?", "answer": str(n + 1)}) for n in range(3))
     )

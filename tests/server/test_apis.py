@@ -8,7 +8,7 @@ import openai
 import pytest
 from pydantic import TypeAdapter
 
-from emulator.emulation import sample_text
+from emulator.timing.emulation import sample_text
 from tokenpace import Profile, mock_server, save_profile
 
 HI = [{"role": "user", "content": "Hi"}]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from emulator.profiles.presets import presets
+from emulator.timing.presets import presets
 from tests.tiny import VirtualClock
 from tokenpace import Event, Profile, Run, apace
 from tokenpace.server.app import Server

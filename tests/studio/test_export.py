@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from emulator.runs import Event, Run
-from emulator.trace import save_trace
+from emulator.records.run import Event, Run
+from emulator.records.trace import save_trace
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emulator.errors import InputError
-from emulator.profiles.presets import presets
+from emulator.timing.presets import presets
 from tests.conftest import HOSTILE, ROOT
 from tokenpace.studio.display import DisplayPolicy, Look
 from tokenpace.studio.links import setup_from_link, setup_from_query, setup_query

@@ -5,9 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from emulator.emulation import sample_text
-from emulator.profiles.profile import Profile
-from emulator.runs import Event
+from emulator.records.run import Event
+from emulator.timing.emulation import sample_text
+from emulator.timing.profile import Profile
 from tests.conftest import HOSTILE
 from tokenpace.studio.display import POLICY_NAMES, DisplayPolicy, Look
 from tokenpace.studio.exporting.export import standalone_html

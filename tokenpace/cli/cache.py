@@ -5,11 +5,11 @@ from typing import Annotated
 from typer import Argument, Context, Option, Typer
 
 from emulator.errors import InputError
-from emulator.inputs.cache import cache_path
+from emulator.files.cache import cache_path
 from emulator.progress import format_bytes
 from routing.loading.storage import stored
 from tokenpace.cli.terminal import format_table, say
-from tokenpace.summaries import Table
+from tokenpace.reports.formatting import Table
 
 app = Typer(help="List or clear the models and other files that are kept on this machine.")
 

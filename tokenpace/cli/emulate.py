@@ -5,16 +5,17 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from emulator import emulation
 from emulator.errors import InputError
-from emulator.inputs.files import read_text
-from emulator.pacing import paced
-from emulator.profiles.presets import load_profile
-from emulator.profiles.profile import Profile
-from emulator.runs import Event, Run
+from emulator.files.reading import read_text
+from emulator.records.run import Event, Run
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
+from emulator.timing import emulation
+from emulator.timing.pacing import paced
+from emulator.timing.presets import load_profile
+from emulator.timing.profile import Profile
 from tokenpace.cli.terminal import JsonOption, OutOption, deliver, format_table, say, show_event, show_figures, warn
-from tokenpace.summaries import Table, text_figures, timing_figures
+from tokenpace.reports.formatting import Table
+from tokenpace.reports.one_run import text_figures, timing_figures
 
 TtftOption = Annotated[float | None, Option(help="Time to the first token.", show_default="1000")]
 TpsOption = Annotated[float | None, Option(help="Output tokens per second.", show_default="10")]

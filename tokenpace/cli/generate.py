@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from emulator.errors import require_extra
-from emulator.profiles.profile import save_profile
 from emulator.progress import format_bytes
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.timing.profile import save_profile
 from routing.settings import (
     DEFAULT_SHARE,
     Draft,
@@ -33,7 +33,9 @@ from tokenpace.cli.terminal import (
     warn,
     writable,
 )
-from tokenpace.summaries import describe_profile, duration, generation_figures, generation_tables
+from tokenpace.reports.formatting import duration
+from tokenpace.reports.one_run import generation_figures, generation_tables
+from tokenpace.reports.profiles import describe_profile
 
 if TYPE_CHECKING:
     from routing.engine.thread import Stream

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from emulator.errors import require_extra
-from emulator.inputs.cache import make_folder
+from emulator.files.cache import make_folder
 from routing.settings import Generation, HeadTraining, ModelPair
 from tokenpace.cli.generate import load
 from tokenpace.cli.model_options import with_model_options

@@ -8,12 +8,12 @@ from typer import Argument, Option
 
 import tokenpace
 from emulator.analysis.load import Limits
+from emulator.client.endpoint import Api, Endpoint, key_from_environment
 from emulator.errors import InputError, require_extra
-from emulator.inputs.prompts import DEFAULT_PROMPT, read_prompts, sample_prompts
-from emulator.inputs.validation import json_object, number_list
-from emulator.runs import Run
-from routing.endpoints.endpoint import Api, Endpoint, key_from_environment
-from routing.load.plan import Plan
+from emulator.measuring.plan import Plan
+from emulator.records.run import Run
+from emulator.text.prompts import DEFAULT_PROMPT, read_prompts, sample_prompts
+from emulator.validation import json_object, number_list
 from routing.settings import Drafting, Generation, ModelPair, Routing, Sampling, implied_mode
 from tokenpace.cli.generate import (
     DraftHeadOption,
@@ -27,11 +27,11 @@ from tokenpace.cli.generate import (
 )
 from tokenpace.cli.model_options import with_model_options
 from tokenpace.cli.terminal import JsonOption, OutOption, deliver, format_table, progress_display, show_lines, warn
-from tokenpace.reports import distinct_notes, load_table, memory_table, percentile_table
-from tokenpace.summaries import Table
+from tokenpace.reports.formatting import Table
+from tokenpace.reports.many_runs import distinct_notes, load_table, memory_table, percentile_table
 
 if TYPE_CHECKING:
-    from routing.load.driver import Target
+    from emulator.measuring.driver import Target
 
 ApiOption = Annotated[Api | None, Option(help="The endpoint's API.", show_default="as the URL shows, else chat")]
 MaxTokensOption = Annotated[int, Option(help="The longest reply.")]
@@ -63,7 +63,7 @@ def measure(
     as_json: JsonOption = False,
 ) -> None:
     """Time an endpoint's streams."""
-    from routing.load.endpoint_target import EndpointTarget
+    from emulator.measuring.endpoint_target import EndpointTarget
 
     endpoint = Endpoint.checked(
         url=url,
@@ -83,7 +83,7 @@ def measure(
         warmups=warmup,
         cached=cached,
     )
-    runs = _carry_out(EndpointTarget(endpoint, tokenizer), plan)
+    runs = _run_plan(EndpointTarget(endpoint, tokenizer), plan)
     _report(runs, [load_table(runs, Limits())] if len(plan.loads) > 1 else [], as_json)
     deliver(runs, out, as_json, expected=plan.total)
 
@@ -138,14 +138,14 @@ def bench(
     if bool(url) != bool(model):
         raise InputError("--url and --model go together. For the local engine, name the model with --small.")
     if url:
-        from routing.load.endpoint_target import EndpointTarget
+        from emulator.measuring.endpoint_target import EndpointTarget
 
         extra = {"chat_template_kwargs": options or None, "ignore_eos": ignore_eos or None}
         endpoint = Endpoint.checked(url=url, model=model, api=api, key=key_from_environment(), extra_body=extra)
-        runs, tables = _carry_out(EndpointTarget(endpoint, models.tokenizer), plan), []
+        runs, tables = _run_plan(EndpointTarget(endpoint, models.tokenizer), plan), []
     else:
         require_extra("app", "Running a model")
-        from routing.load.engine_target import EngineTarget
+        from routing.engine.target import EngineTarget
         from routing.workbench import shared_workbench
 
         generation = Generation.checked(
@@ -156,7 +156,7 @@ def bench(
             sampling=Sampling(ignore_eos=ignore_eos),
             template_options=options,
         )
-        runs = _carry_out(EngineTarget(shared_workbench(), load(generation), reuses_prefix=True), plan)
+        runs = _run_plan(EngineTarget(shared_workbench(), load(generation), reuses_prefix=True), plan)
         tables = [memory_table(shared_workbench().engine.metrics())]
     _report(runs, [load_table(runs, limits), *tables], as_json)
     deliver(runs, out, as_json, expected=plan.total)
@@ -173,12 +173,12 @@ def import_(
     deliver(runs, out, as_json, judge=False)
 
 
-def _carry_out(target: "Target", plan: Plan) -> list[Run]:
-    from routing.load.driver import Measurement
+def _run_plan(target: "Target", plan: Plan) -> list[Run]:
+    from emulator.measuring.driver import Measurement
 
     measurement = Measurement(target, plan)
     with suppress(KeyboardInterrupt), progress_display() as on_progress:
-        measurement.carry_out(on_progress)
+        measurement.run(on_progress)
     return measurement.runs
 
 

@@ -7,11 +7,11 @@ from typer import Argument, Option
 
 import tokenpace
 from emulator.analysis.compare import cross_validate
-from emulator.analysis.what_if import Scenario
 from emulator.errors import InputError
+from emulator.timing.what_if import Scenario
 from tokenpace.cli.terminal import OutOption, deliver, format_table, say, show_lines, warn, writable
-from tokenpace.reports import comparison_notes, comparison_tables
-from tokenpace.summaries import describe_profile
+from tokenpace.reports.comparison import comparison_notes, comparison_tables
+from tokenpace.reports.profiles import describe_profile
 
 
 def fit(
@@ -57,7 +57,7 @@ def what_if(
     out: OutOption = None,
 ) -> None:
     """Keep a run's decisions, and time them on other hardware beside each model alone."""
-    from tokenpace.studio.views import scenarios
+    from tokenpace.studio.views.what_if import what_if_report
 
     if not (runs := tokenpace.import_runs(trace)):
         raise InputError(f"{trace.name} has no runs.")
@@ -71,6 +71,6 @@ def what_if(
         cached_price=cached_price,
         output_price=output_price,
     )
-    told = scenarios.tell(runs[0], scenario)
-    show_lines([format_table(told.table), "", *told.notes])
-    deliver(told.runs, out, as_json=False)
+    report = what_if_report(runs[0], scenario)
+    show_lines([format_table(report.table), "", *report.notes])
+    deliver(report.runs, out, as_json=False)

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from emulator.errors import InputError, require_extra
-from emulator.inputs.cache import make_folder
-from emulator.inputs.files import asset_path, write_atomically
-from emulator.inputs.prompts import read_prompts
-from emulator.inputs.validation import number_list
+from emulator.files.assets import asset_path
+from emulator.files.cache import make_folder
+from emulator.files.writing import write_atomically
+from emulator.text.prompts import read_prompts
+from emulator.validation import number_list
 from routing.settings import Generation, ModelPair, Routing
 from tokenpace.cli.generate import RouterOption, load
 from tokenpace.cli.model_options import with_model_options
 from tokenpace.cli.terminal import format_table, progress_display, say, show_lines, warn, writable
-from tokenpace.summaries import Table
+from tokenpace.reports.formatting import Table
 
 if TYPE_CHECKING:
     from routing.loading.model import Model
@@ -78,8 +79,8 @@ def evaluate(
     routings = [Routing.checked(router=name, share=share) for name in (router, "top1") for share in number_list(shares)]
     require_extra("app", "Running a model")
     from routing.router.choosing import choose_router
-    from routing.router.contest import Contest
     from routing.router.evaluation import read_problems
+    from routing.router.evaluator import Evaluator
     from routing.router.mlp import MlpRouter
     from routing.workbench import shared_workbench
     from tokenpace.studio.views.routing_curves import evaluation_notes, evaluation_tables
@@ -89,9 +90,9 @@ def evaluate(
     local_pair(models)
     with progress_display() as on_progress:
         mlp = chosen.router if isinstance(chosen.router, MlpRouter) else None
-        contest = Contest(shared_workbench(), models, router, mlp, on_progress)
-        accuracies = contest.accuracies(every_problem, problem_limit, routings) if every_problem else []
-        result = contest.evaluate(texts, max_tokens, accuracies)
+        evaluator = Evaluator(shared_workbench(), models, router, mlp, on_progress)
+        accuracies = evaluator.accuracies(every_problem, problem_limit, routings) if every_problem else []
+        result = evaluator.evaluate(texts, max_tokens, accuracies)
     show_lines(["\n\n".join(map(format_table, evaluation_tables(result))), "", *evaluation_notes(result)])
     if out:
         write_atomically(out, result.model_dump_json() + "\n")

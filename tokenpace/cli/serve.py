@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import tokenpace
+from emulator.client.endpoint import Api, Endpoint, key_from_environment
 from emulator.errors import InputError, require_extra
-from emulator.inputs.files import read_text
-from emulator.inputs.script import load_script
+from emulator.files.reading import read_text
+from emulator.text.script import load_script
 from emulator.text.tokenizing import DEFAULT_TOKENIZER, load_splitter
-from routing.endpoints.endpoint import Api, Endpoint, key_from_environment
 from routing.settings import Drafting, Generation, ModelPair, Routing, implied_mode
 from tokenpace.cli.emulate import PrefillOption, ProfileOption, TpsOption, TtftOption, profile_from_flags
 from tokenpace.cli.generate import (
@@ -25,8 +25,8 @@ from tokenpace.cli.generate import (
 )
 from tokenpace.cli.model_options import with_model_options
 from tokenpace.cli.terminal import say, warn, writable
+from tokenpace.reports.profiles import describe_profile
 from tokenpace.server.settings import Content, ServerSettings
-from tokenpace.summaries import describe_profile
 
 if TYPE_CHECKING:
     from tokenpace.server.app import Source

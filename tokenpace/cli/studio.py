@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import tokenpace
-from emulator.profiles import presets as shipped
+from emulator.timing import presets as shipped
 from tokenpace.cli.terminal import progress_display, say, show_lines, warn, writable
+from tokenpace.reports.profiles import describe_profile
 from tokenpace.studio.display import Frame, PolicyKind, Waiting
 from tokenpace.studio.setup import MAX_LANES, look_of, policy_of
 from tokenpace.studio.votes import read_votes, tally
-from tokenpace.summaries import describe_profile
 
 
 def export(

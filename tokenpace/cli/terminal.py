@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from emulator.inputs.files import check_writable
+from emulator.files.writing import check_writable
 from emulator.progress import OnProgress, Progress
-from emulator.runs import Event, Run
-from emulator.trace import save_trace, trace_json
-from tokenpace.reports import failure_reasons
-from tokenpace.summaries import Figure, Table
+from emulator.records.run import Event, Run
+from emulator.records.trace import save_trace, trace_json
+from tokenpace.reports.formatting import Figure, Table
+from tokenpace.reports.many_runs import failure_reasons
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

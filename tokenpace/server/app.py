@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any, Protocol
 
 from emulator.errors import InputError, TokenpaceError
-from emulator.inputs.files import parse_json
+from emulator.files.reading import parse_json
 from tokenpace.server.access import allow_origin, check_key
 from tokenpace.server.apis.base import Writer
 from tokenpace.server.apis.completions import ChatWriter, CompletionWriter

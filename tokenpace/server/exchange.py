@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from emulator.runs import Channel
+from emulator.records.run import Channel
 
 
 class ApiError(Exception):

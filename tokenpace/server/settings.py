@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field, SecretStr
 
-from emulator.inputs.script import Script
-from emulator.inputs.validation import Settings, Text
-from emulator.profiles.profile import Duration, Profile, Share
+from emulator.client.endpoint import Endpoint
+from emulator.text.script import Script
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
-from routing.endpoints.endpoint import Endpoint
+from emulator.timing.profile import Duration, Profile, Share
+from emulator.validation import Settings, Text
 
 Fault = Literal["429", "500", "503", "529", "hang", "stall", "error", "drop", "malformed"]
 Content = Literal["sample", "echo", "script"]

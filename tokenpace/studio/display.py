@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from emulator.inputs.files import asset_path, read_text
-from emulator.inputs.validation import Settings, Text
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
+from emulator.validation import Settings, Text
 
 PolicyKind = Literal["raw", "word", "sentence", "end", "typewriter", "reading", "adaptive"]
 Frame = Literal["plain", "chat", "phone", "terminal"]

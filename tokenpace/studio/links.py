@@ -9,10 +9,11 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from emulator.errors import InputError
-from emulator.inputs.files import check_format, parse_json
-from emulator.inputs.validation import validate
-from emulator.profiles.presets import presets
-from emulator.profiles.profile import Profile
+from emulator.files.reading import parse_json
+from emulator.files.versions import check_format
+from emulator.timing.presets import presets
+from emulator.timing.profile import Profile
+from emulator.validation import validate
 from tokenpace.studio.setup import LaneSetup, Setup
 
 FORMAT = "tokenpace.link"

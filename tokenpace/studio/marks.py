@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from emulator.runs import Event, Run
-from tokenpace.summaries import duration
+from emulator.records.run import Event, Run
+from tokenpace.reports.formatting import duration
 
 _DRAFTERS = {"small": "the small model", "ngram": "n-gram lookup", "eagle": "the draft head"}
 

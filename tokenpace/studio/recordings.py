@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from emulator.inputs.files import asset_path
-from emulator.runs import Run
-from emulator.trace import load_trace
+from emulator.files.assets import asset_path
+from emulator.records.run import Run
+from emulator.records.trace import load_trace
 
 
 @cache

@@ -12,15 +12,18 @@ from functools import cache
 from typing import Any
 
 from emulator.errors import InputError
-from emulator.inputs.files import asset_path, read_text
-from emulator.playable import playable_events
-from emulator.profiles.profile import Profile
-from emulator.runs import Event, Run
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
+from emulator.records.playable import playable_events
+from emulator.records.run import Event, Run
+from emulator.timing.profile import Profile
+from tokenpace.reports.formatting import short_name
+from tokenpace.reports.one_run import describe_run, text_figures
+from tokenpace.reports.profiles import describe_profile
 from tokenpace.studio.display import DisplayPolicy, Look
 from tokenpace.studio.markdown import markdown_steps
 from tokenpace.studio.marks import marks
 from tokenpace.studio.setup import LANE_LETTERS, MAX_LANES, look_of, policy_of
-from tokenpace.summaries import describe_profile, describe_run, short_name, text_figures
 
 Scene = dict[str, Any]
 Lane = dict[str, Any]

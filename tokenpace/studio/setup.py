@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from emulator.emulation import DEFAULT_PROMPT_TOKENS, MAX_PROMPT_TOKENS, emulate, sample_text
-from emulator.inputs.validation import Settings, Text, validate
-from emulator.profiles.profile import Profile
-from emulator.runs import Run
+from emulator.records.run import Run
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
+from emulator.timing.emulation import DEFAULT_PROMPT_TOKENS, MAX_PROMPT_TOKENS, emulate, sample_text
+from emulator.timing.profile import Profile
+from emulator.validation import Settings, Text, validate
 from tokenpace.studio.display import DisplayPolicy, Look
 
 MAX_LANES = 4

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from emulator.errors import InputError
-from emulator.inputs.files import read_text
-from emulator.inputs.tables import read_sheet, write_csv
-from emulator.profiles.regression import wilson_interval
-from tokenpace.summaries import Figure
+from emulator.files.reading import read_text
+from emulator.files.tables import read_sheet, write_csv
+from emulator.timing.regression import wilson_interval
+from tokenpace.reports.formatting import Figure
 
 VERSION = 1
 

@@ -8,23 +8,23 @@ from typing import Any, NamedTuple
 import gradio as gr
 
 from emulator.errors import TokenpaceError
-from emulator.profiles.fit import fit
-from emulator.profiles.profile import Profile, save_profile
-from emulator.profiles.schedule import token_times
-from emulator.runs import Event, Run
-from emulator.trace import save_trace
+from emulator.records.run import Event, Run
+from emulator.records.trace import save_trace
+from emulator.timing.fit import fit
+from emulator.timing.profile import Profile, save_profile
+from emulator.timing.schedule import token_times
 from routing.calibration import SHARED_CALIBRATION_NOTE, machine_profile
 from routing.workbench import Prepared, shared_workbench
 from tokenpace.studio.recordings import recorded_modes, recorded_note
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
-from tokenpace.studio.views.duel import against_profile, against_runs, live_report, runs_of, twin_lane
-from tokenpace.studio.views.lineup import MODES, lineup
+from tokenpace.studio.views.all_modes import MODES, all_modes_scene
+from tokenpace.studio.views.comparison import against_profile, against_runs, live_report, runs_of, twin_lane
 from tokenpace.ui.downloads import offer
 from tokenpace.ui.emulate.tab import EmulateTab
 from tokenpace.ui.generate.form import GenerationForm
 from tokenpace.ui.jobs import LONG_WORK, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
-from tokenpace.ui.shelf import Item, Shelf
+from tokenpace.ui.saved_items import Item, SavedItems
 from tokenpace.ui.site import Site, is_on, link_query
 from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, open_slider, player
 
@@ -115,13 +115,13 @@ class CompareTab:
         send.click(self._send, [self._profile, menus.state], emulate.outputs, **QUIET)
         upload.upload(self._load, [upload, menus.state], [self.real, self._twin, menus.state], **QUIET)
 
-    def open_held_out(self, key: str, name: str, shelf: Shelf) -> Updates:
-        """Bring the visitor here, with runs from the shelf racing their twin. The twin goes onto the shelf too."""
-        runs, menus = runs_of(shelf.get(key)), self._site.menus
+    def open_held_out(self, key: str, name: str, items: SavedItems) -> Updates:
+        """Bring the visitor here, with saved runs racing their twin. The twin is saved too."""
+        runs, menus = runs_of(items.get(key)), self._site.menus
         shown, profile = against_profile(runs, None), fit(runs, f"Twin of {name}")
-        shelf.add(profile.name, profile)
+        items.add(profile.name, profile)
         here = {self._site.tabs: gr.update(selected="compare"), self._player: shown}
-        chosen = menus.select(self.real, shelf, key) | menus.select(self._twin, shelf, _HELD_OUT)
+        chosen = menus.select(self.real, items, key) | menus.select(self._twin, items, _HELD_OUT)
         return here | chosen | self._offer(_Outcome(runs, profile))
 
     def _open_link(self, request: gr.Request) -> Updates:
@@ -142,16 +142,16 @@ class CompareTab:
             query = {}  # `_open_link` has said why.
         yield from self._race(values, request) if is_on(query, "autoplay") else [gr.skip()]
 
-    def _load(self, path: str, shelf: Shelf) -> Updates:
+    def _load(self, path: str, items: SavedItems) -> Updates:
         with errors_as_toasts():
-            key = shelf.add_file(Path(path))
-        return self._site.menus.select(self._twin if isinstance(shelf.get(key), Profile) else self.real, shelf, key)
+            key = items.add_file(Path(path))
+        return self._site.menus.select(self._twin if isinstance(items.get(key), Profile) else self.real, items, key)
 
-    def _send(self, profile: Profile | None, shelf: Shelf) -> Updates:
-        return self._emulate.open(shelf.add(profile.name, profile), shelf) if profile else gr.skip()
+    def _send(self, profile: Profile | None, items: SavedItems) -> Updates:
+        return self._emulate.open(items.add(profile.name, profile), items) if profile else gr.skip()
 
-    def _show_controls(self, real: str, twin: str, shelf: Shelf) -> list[Any]:
-        recorded = twin not in (_MACHINE, _HELD_OUT, _SLIDERS) and real != _LIVE and shelf.holds_runs(twin)
+    def _show_controls(self, real: str, twin: str, items: SavedItems) -> list[Any]:
+        recorded = twin not in (_MACHINE, _HELD_OUT, _SLIDERS) and real != _LIVE and items.holds_runs(twin)
         live = real == _LIVE
         shown = (live, live, twin == _SLIDERS, live and twin == _MACHINE and not self._site.public, recorded)
         return [gr.update(visible=each) for each in shown]
@@ -187,13 +187,13 @@ class CompareTab:
 
     def _second_side(self, values: Values, fitted: bool) -> Item | None:
         """None when it is still to be fitted: to this machine, or to the first lane's runs."""
-        key, shelf = values[self._twin], values[self._site.menus.state]
+        key, items = values[self._twin], values[self._site.menus.state]
         if key == _SLIDERS:
             return Profile.checked(
                 name="My sliders", ttft_ms=values[self._ttft_ms], tokens_per_s=values[self._tokens_per_s]
             )
-        item = None if key in (_MACHINE, _HELD_OUT) else shelf.get(key)
-        return fit(item, shelf.label(key)) if fitted and isinstance(item, list) else item
+        item = None if key in (_MACHINE, _HELD_OUT) else items.get(key)
+        return fit(item, items.label(key)) if fitted and isinstance(item, list) else item
 
     def _live(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
         prompt, generation = self._form.read(values)
@@ -237,7 +237,7 @@ class CompareTab:
         for number, prepared in enumerate(ready):
             runs.append((yield from view.run_unseen(prepared, prompt, number, len(ready))))
             values[self._site.menus.state].add(f"{prepared.generation.mode}, {prompt}", runs[-1:])
-        yield lineup(runs, autoplay=True, reveal=True)
+        yield all_modes_scene(runs, autoplay=True, reveal=True)
         yield _Outcome(runs, None)
 
     def _calibrate(
@@ -250,8 +250,8 @@ class CompareTab:
         )
 
     def _recorded(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
-        shelf: Shelf = values[self._site.menus.state]
-        first, second = shelf.get(values[self.real]), self._second_side(values, values[self._fitted])
+        items: SavedItems = values[self._site.menus.state]
+        first, second = items.get(values[self.real]), self._second_side(values, values[self._fitted])
         if values[self._twin] == _MACHINE:
             prepared = yield from view.prepare(self._form.read(values)[1])
             second = yield from self._calibrate(view, prepared, "?", again=False)
@@ -260,10 +260,10 @@ class CompareTab:
         else:
             runs, profile = runs_of(first), second if isinstance(second, Profile) else None
             yield against_profile(runs, profile)
-            yield _Outcome(runs, profile or fit(runs, f"Twin of {shelf.label(values[self.real])}"))
+            yield _Outcome(runs, profile or fit(runs, f"Twin of {items.label(values[self.real])}"))
 
 
 def _recorded_scene() -> Scene:
     runs = [recorded_modes()[mode] for mode in MODES]
     invitation = "“Race all four modes” does this for your prompt. “Race” sets one mode against its emulated twin."
-    return lineup(runs, "recorded-", ended=True, notes=[recorded_note(runs[0], invitation)])
+    return all_modes_scene(runs, "recorded-", ended=True, notes=[recorded_note(runs[0], invitation)])

@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from emulator.errors import TokenpaceError
 from emulator.progress import OnProgress, Progress
-from emulator.runs import Run
+from emulator.records.run import Run
 from tokenpace.ui.public import limits
 from tokenpace.ui.widgets import QUIET, Updates
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Generator, Sequence
 
 from emulator.errors import TokenpaceError
 from emulator.progress import Progress
-from emulator.runs import Event, Run
+from emulator.records.run import Event, Run
 from routing.settings import Generation
 from routing.workbench import Prepared, shared_workbench
+from tokenpace.reports.formatting import duration, short_name
 from tokenpace.studio.marks import mark_notes
 from tokenpace.studio.scenes import Lane, Scene, lane, packed, scene
-from tokenpace.summaries import duration, short_name
 from tokenpace.ui.jobs import DISPLAY_DELAY_MS, Job, Stopped
 
 _NOTICED_LOAD_MS = 200

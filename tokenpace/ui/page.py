@@ -10,7 +10,8 @@ from starlette.middleware import Middleware
 from starlette.routing import Route
 
 from emulator.errors import InputError
-from emulator.inputs.files import MAX_FILE_BYTES, asset_path, read_text
+from emulator.files.assets import asset_path
+from emulator.files.reading import MAX_FILE_BYTES, read_text
 from routing.settings import ModelPair
 from tokenpace.server.app import Server
 from tokenpace.server.settings import ServerSettings
@@ -26,8 +27,8 @@ from tokenpace.ui.public import limits
 from tokenpace.ui.public.gate import Gate
 from tokenpace.ui.public.sessions import Sessions
 from tokenpace.ui.public.warming import Warming
+from tokenpace.ui.saved_items import SavedItemMenus
 from tokenpace.ui.serve_tab import ServeTab
-from tokenpace.ui.shelf import ShelfMenus
 from tokenpace.ui.site import Site, offered_pairs
 
 _BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s latency.</p></header>'
@@ -43,7 +44,7 @@ _NO_STATISTICS = {"GRADIO_ANALYTICS_MAX_EVENTS": "1", "GRADIO_ANALYTICS_CACHE_FR
 def build_page(models: ModelPair, router: str, public: bool, server: Server, warming: Warming) -> gr.Blocks:
     with gr.Blocks(title="tokenpace", analytics_enabled=False, fill_width=True) as page:
         gr.HTML(_BRAND, apply_default_css=False, elem_classes="tp-bare")
-        menus = ShelfMenus(public)
+        menus = SavedItemMenus(public)
         with gr.Tabs(overflow_behavior="wrap") as tabs:
             site = Site(page, tabs, menus, models, router, public, warming)
             with gr.Tab("Emulate", id="emulate"):

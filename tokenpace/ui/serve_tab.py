@@ -4,15 +4,17 @@ import time
 
 import gradio as gr
 
-from emulator.inputs.files import asset_path, read_text
-from emulator.profiles.profile import Profile
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
+from emulator.timing.profile import Profile
+from tokenpace.reports.formatting import Figure, Table, duration
+from tokenpace.reports.profiles import describe_profile
 from tokenpace.server.app import Server
 from tokenpace.server.ledger import Call
 from tokenpace.server.sources.emulated import Emulated
 from tokenpace.server.sources.replayed import Replayed
 from tokenpace.studio.scenes import Scene, scene
-from tokenpace.summaries import Figure, Table, describe_profile, duration
-from tokenpace.ui.shelf import Item, Shelf
+from tokenpace.ui.saved_items import Item, SavedItems
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, copyable, errors_as_toasts, hint, open_slider, player
 
@@ -69,19 +71,19 @@ class ServeTab:
                 self._apply, {self._source, self._content, site.menus.state, *self._timing.values()}, status, **QUIET
             )
 
-    def open(self, key: str, shelf: Shelf) -> Updates:
-        """Bring the visitor here, with something from the shelf being served."""
-        self._serve(shelf.get(key), shelf.label(key), "sample")
+    def open(self, key: str, items: SavedItems) -> Updates:
+        """Bring the visitor here, with something from the saved items being served."""
+        self._serve(items.get(key), items.label(key), "sample")
         here = {self._site.tabs: gr.update(selected="serve"), self._timer: gr.Timer(active=True)}
-        return here | self._site.menus.select(self._source, shelf, key) | {self._shown: self._status()}
+        return here | self._site.menus.select(self._source, items, key) | {self._shown: self._status()}
 
     def _apply(self, values: Values) -> Scene:
-        key, shelf = values[self._source], values[self._site.menus.state]
+        key, items = values[self._source], values[self._site.menus.state]
         with errors_as_toasts():
             if key == _SLIDERS:
                 self._serve(Profile.checked(**self._timing.read(values)), "", values[self._content])
             else:
-                self._serve(shelf.get(key), shelf.label(key), values[self._content])
+                self._serve(items.get(key), items.label(key), values[self._content])
         return self._status()
 
     def _serve(self, chosen: Item, label: str, content: str) -> None:

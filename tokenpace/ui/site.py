@@ -12,7 +12,7 @@ from routing.settings import LIGHT_LARGE_MODEL, Generation, ModelPair
 from tokenpace.studio.setup import Setup
 from tokenpace.ui.public import limits
 from tokenpace.ui.public.warming import Warming
-from tokenpace.ui.shelf import ShelfMenus
+from tokenpace.ui.saved_items import SavedItemMenus
 
 _SUGGESTED_TOKENIZERS = (DEFAULT_TOKENIZER, "openai-community/gpt2", "google/flan-t5-small")
 
@@ -21,7 +21,7 @@ _SUGGESTED_TOKENIZERS = (DEFAULT_TOKENIZER, "openai-community/gpt2", "google/fla
 class Site:
     page: gr.Blocks
     tabs: gr.Tabs
-    menus: ShelfMenus
+    menus: SavedItemMenus
     models: ModelPair
     router: str
     public: bool

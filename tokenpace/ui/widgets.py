@@ -8,7 +8,8 @@ import gradio as gr
 from gradio.components import Component
 
 from emulator.errors import TokenpaceError
-from emulator.inputs.files import asset_path, read_text
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
 from tokenpace.studio.scenes import Scene
 
 Values = Mapping[Any, Any]

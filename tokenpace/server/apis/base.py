@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from emulator.inputs.validation import checked_unicode
+from emulator.validation import checked_unicode
 from tokenpace.server.exchange import ApiError, Ask, Choice, Step, Tool, Usage
 
 Json = dict[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from emulator.inputs.validation import checked_unicode, validate
+from emulator.validation import checked_unicode, validate
 from tokenpace.server.apis.base import (
     Body,
     Json,

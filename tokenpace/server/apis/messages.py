@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pydantic import Field
 
-from emulator.inputs.validation import validate
+from emulator.validation import validate
 from tokenpace.server.apis.base import (
     Body,
     Json,

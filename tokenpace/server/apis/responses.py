@@ -1,6 +1,6 @@
 """OpenAI's `/v1/responses`. Nothing is stored, so `previous_response_id` is ignored."""
 
-from emulator.inputs.validation import validate
+from emulator.validation import validate
 from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, conversation, event, tool_to_call
 from tokenpace.server.exchange import ApiError, Ask, Part, Step
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from emulator.emulation import sample_text
-from emulator.inputs.script import load_script
+from emulator.text.script import load_script
 from emulator.text.tokenizing import Piece, Splitter
+from emulator.timing.emulation import sample_text
 from tokenpace.server.exchange import Ask
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.arguments import example_arguments

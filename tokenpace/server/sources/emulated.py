@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator, Iterator
 from itertools import chain, islice
 from operator import itemgetter
 
-from emulator.emulation import sample_thoughts
-from emulator.profiles.profile import Profile
-from emulator.profiles.schedule import chunks
 from emulator.text.tokenizing import load_splitter
+from emulator.timing.emulation import sample_thoughts
+from emulator.timing.profile import Profile
+from emulator.timing.schedule import chunks
 from tokenpace.server.exchange import ACCEPTED, Ask, Step, ending
 from tokenpace.server.ledger import Call
 from tokenpace.server.settings import ServerSettings

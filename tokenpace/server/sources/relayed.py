@@ -6,14 +6,14 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
+from emulator.client.decoding import Delta
+from emulator.client.endpoint import Endpoint
+from emulator.client.exchange import Exchange, open_client
 from emulator.errors import TokenpaceError
-from emulator.profiles.schedule import token_times
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.records.trace import MAX_RUNS, load_trace, save_trace
 from emulator.text.tokenizing import APPROXIMATE, load_splitter
-from emulator.trace import MAX_RUNS, load_trace, save_trace
-from routing.endpoints.decoding import Delta
-from routing.endpoints.endpoint import Endpoint
-from routing.endpoints.exchange import Exchange, open_client
+from emulator.timing.schedule import token_times
 from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, Step, ending
 from tokenpace.server.ledger import Call
 from tokenpace.server.settings import ServerSettings

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, Sequence
 from itertools import cycle
 
 from emulator.errors import InputError
-from emulator.playable import playable_events
-from emulator.runs import Run
+from emulator.records.playable import playable_events
+from emulator.records.run import Run
 from tokenpace.server.apis.base import DEFAULT_MODEL
 from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, DroppedError, Step, ending
 from tokenpace.server.ledger import Call

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from emulator.profiles.presets import presets
-from emulator.profiles.profile import Profile
 from emulator.text.tokenizing import Splitter
+from emulator.timing.presets import presets
+from emulator.timing.profile import Profile
 from tokenpace.server.apis.base import DEFAULT_MODEL
 from tokenpace.server.exchange import ApiError, Ask
 from tokenpace.server.ledger import Call

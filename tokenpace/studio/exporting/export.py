@@ -8,12 +8,14 @@ from string import Template
 from pydantic import Field
 
 from emulator.errors import InputError, require_extra
-from emulator.inputs.files import asset_path, read_text, write_atomically
-from emulator.inputs.tables import write_csv
-from emulator.inputs.validation import Settings
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
+from emulator.files.tables import write_csv
+from emulator.files.writing import write_atomically
 from emulator.progress import OnProgress, ignore_progress
-from emulator.runs import Run
-from emulator.trace import save_trace
+from emulator.records.run import Run
+from emulator.records.trace import save_trace
+from emulator.validation import Settings
 from routing.contention import heavy_work
 from tokenpace.studio.scenes import Scene, player_script, player_style, race
 

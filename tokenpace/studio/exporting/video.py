@@ -15,7 +15,7 @@ from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import Page, sync_playwright
 
 from emulator.errors import InputError, TokenpaceError
-from emulator.inputs.files import write_atomically
+from emulator.files.writing import write_atomically
 from emulator.progress import OnProgress, Progress
 from tokenpace.studio.exporting.browser import find_browser
 

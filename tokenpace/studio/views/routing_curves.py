@@ -2,8 +2,8 @@
 
 from routing.router.evaluation import SHARES, Evaluation
 from routing.settings import DEFAULT_SHARE
+from tokenpace.reports.formatting import Table, duration, short_name
 from tokenpace.studio.scenes import Scene, scene
-from tokenpace.summaries import Table, duration, short_name
 
 _TABLED_SHARES = (0.1, 0.2, 0.3)
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import gradio as gr
 
-from emulator.inputs.files import write_atomically
-from emulator.playable import playable_events
+from emulator.files.writing import write_atomically
+from emulator.records.playable import playable_events
+from tokenpace.reports.one_run import describe_run
+from tokenpace.reports.profiles import describe_profile
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.studio.setup import LaneSetup, Setup
 from tokenpace.studio.votes import Vote, read_votes, tally, votes_csv
-from tokenpace.summaries import describe_profile, describe_run
 from tokenpace.ui.downloads import offer
 from tokenpace.ui.emulate.setup_form import SetupForm
 from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, hint, player

@@ -6,13 +6,13 @@ from pathlib import Path
 import gradio as gr
 from pydantic import Field
 
-from emulator.emulation import sample_thoughts
 from emulator.errors import InputError, TokenpaceError
-from emulator.inputs.script import Script, load_script
-from emulator.inputs.validation import Settings, Text, validate
-from emulator.profiles.schedule import schedule
-from emulator.runs import Event
+from emulator.records.run import Event
+from emulator.text.script import Script, load_script
 from emulator.text.tokenizing import Piece
+from emulator.timing.emulation import sample_thoughts
+from emulator.timing.schedule import schedule
+from emulator.validation import Settings, Text, validate
 from routing.settings import Generation, Sampling
 from routing.workbench import check_prompt, shared_workbench
 from tokenpace.studio.scenes import Scene, lane, packed, scene

@@ -5,13 +5,14 @@ from typing import Any
 import gradio as gr
 
 from emulator.errors import InputError
-from emulator.profiles.presets import presets
-from emulator.profiles.profile import Profile
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.timing.presets import presets
+from emulator.timing.profile import Profile
+from tokenpace.reports.formatting import duration
+from tokenpace.reports.one_run import describe_run
 from tokenpace.studio.display import POLICY_NAMES, DisplayPolicy
 from tokenpace.studio.setup import LaneSetup
-from tokenpace.summaries import describe_run, duration
-from tokenpace.ui.shelf import Shelf
+from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, errors_as_toasts, hint, open_slider
 
@@ -79,22 +80,22 @@ class LaneEditor:
             profile = profile.changed(name=f"{base.name.removesuffix(', edited')}, edited")
         return LaneSetup.checked(profile=profile, prompt_tokens=values[self.prompt_tokens], policy=policy)
 
-    def show(self, lane: LaneSetup, shelf: Shelf) -> Updates:
-        """Put a whole lane into the controls. What they cannot hold goes onto the shelf."""
+    def show(self, lane: LaneSetup, items: SavedItems) -> Updates:
+        """Put a whole lane into the controls. What they cannot hold goes onto the saved items."""
         key = next((key for key, preset in presets().items() if preset == lane.profile), _CUSTOM)
         on_sliders = {name: getattr(lane.profile, name) for name in (*self.timing, "prefill_tps")}
         if lane.run:
-            key = shelf.add(lane.run.model or "From a link", [lane.run])
+            key = items.add(lane.run.model or "From a link", [lane.run])
         elif key == _CUSTOM and (
             Profile(**on_sliders) != lane.profile or (lane.profile.prefill_tps and lane.profile.ttft_ms)
         ):
-            key = shelf.add(lane.profile.name, lane.profile)
-        updates = self.select(key, shelf, lane.profile) | {self.prompt_tokens: gr.update(value=lane.prompt_tokens)}
+            key = items.add(lane.profile.name, lane.profile)
+        updates = self.select(key, items, lane.profile) | {self.prompt_tokens: gr.update(value=lane.prompt_tokens)}
         return _merged(updates, self.policy.show(lane.policy), self._show_policy_controls(lane.policy.kind))
 
-    def select(self, key: str, shelf: Shelf, custom: Profile | None = None) -> Updates:
-        item = (custom or Profile()) if key == _CUSTOM else shelf.get(key)
-        updates = self._menus.select(self.source, shelf, key)
+    def select(self, key: str, items: SavedItems, custom: Profile | None = None) -> Updates:
+        item = (custom or Profile()) if key == _CUSTOM else items.get(key)
+        updates = self._menus.select(self.source, items, key)
         if isinstance(item, list):
             about = f"Replays a recorded run with its own text: {describe_run(_first_playable(item))}."
             return updates | {self.about: about, self.timing_box: gr.update(visible=False)}

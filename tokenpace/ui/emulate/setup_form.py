@@ -5,12 +5,12 @@ from typing import Any
 
 import gradio as gr
 
-from emulator.emulation import sample_text
-from emulator.profiles.profile import Profile
+from emulator.timing.emulation import sample_text
+from emulator.timing.profile import Profile
 from tokenpace.studio.display import Look
 from tokenpace.studio.setup import LANE_LETTERS, MAX_LANES, LaneSetup, Setup
 from tokenpace.ui.emulate.lane_editor import LaneEditor
-from tokenpace.ui.shelf import Shelf
+from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, errors_as_toasts, open_slider
 
@@ -77,17 +77,17 @@ class SetupForm:
         self._site.check_setup(setup)
         return setup
 
-    def show(self, setup: Setup, shelf: Shelf) -> Updates:
+    def show(self, setup: Setup, items: SavedItems) -> Updates:
         updates = self.fields.show(setup) | self.look.show(setup.look) | self.show_lanes(len(setup.lanes))
         for editor, lane in zip(self.editors, setup.lanes, strict=False):
-            updates |= editor.show(lane, shelf)
+            updates |= editor.show(lane, items)
         return updates
 
     def show_lanes(self, count: int) -> Updates:
         return {self.lane_count: count} | self._tab_visibility(count)
 
-    def select_in_first_lane(self, key: str, shelf: Shelf) -> Updates:
-        return self.editors[0].select(key, shelf) | {self.lane_switch: gr.update(selected=0)}
+    def select_in_first_lane(self, key: str, items: SavedItems) -> Updates:
+        return self.editors[0].select(key, items) | {self.lane_switch: gr.update(selected=0)}
 
     def _tab_visibility(self, count: int) -> Updates:
         return {tab: gr.update(visible=index < count) for index, tab in enumerate(self._lane_tabs)}
@@ -100,9 +100,9 @@ class SetupForm:
         look = {"locale": locale, "markdown": markdown, "prompt": prompt}
         return {self.fields["text"]: sample_text(name)} | {self.look[key]: value for key, value in look.items()}
 
-    def _load(self, path: str, shelf: Shelf) -> Updates:
+    def _load(self, path: str, items: SavedItems) -> Updates:
         with errors_as_toasts():
-            return self.select_in_first_lane(shelf.add_file(Path(path)), shelf)
+            return self.select_in_first_lane(items.add_file(Path(path)), items)
 
 
 def _look_fields() -> Fields:

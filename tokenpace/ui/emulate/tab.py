@@ -10,7 +10,7 @@ from tokenpace.ui.emulate.blind_panel import BlindPanel
 from tokenpace.ui.emulate.chat_panel import ChatPanel
 from tokenpace.ui.emulate.setup_form import SetupForm
 from tokenpace.ui.emulate.share_panel import SharePanel
-from tokenpace.ui.shelf import Shelf
+from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.site import Site, is_on, link_query
 from tokenpace.ui.widgets import QUIET, Updates, Values, player
 
@@ -41,11 +41,11 @@ class EmulateTab:
             self._open_link, site.menus.state, [*self.form.outputs, self.player], concurrency_limit=8, **QUIET
         )
 
-    def open(self, key: str, shelf: Shelf) -> Updates:
-        """Bring the visitor here, with something from the shelf in the first lane."""
+    def open(self, key: str, items: SavedItems) -> Updates:
+        """Bring the visitor here, with something from the saved items in the first lane."""
         views = {self._site.tabs: gr.update(selected="emulate"), self._views: gr.update(selected="play")}
-        ready = scene([lane("emulate", shelf.label(key))], notes=["It is in lane A. Press Play."])
-        return self.form.select_in_first_lane(key, shelf) | views | {self.player: ready}
+        ready = scene([lane("emulate", items.label(key))], notes=["It is in lane A. Press Play."])
+        return self.form.select_in_first_lane(key, items) | views | {self.player: ready}
 
     def _play(self, values: Values) -> Scene:
         try:
@@ -53,7 +53,7 @@ class EmulateTab:
         except TokenpaceError as error:
             return _failed(str(error))
 
-    def _open_link(self, shelf: Shelf, request: gr.Request) -> Updates:
+    def _open_link(self, items: SavedItems, request: gr.Request) -> Updates:
         query = link_query(request, "emulate") or {}
         try:
             setup = setup_from_query(query)
@@ -61,7 +61,7 @@ class EmulateTab:
             shown = race(setup.runs(), autoplay=is_on(query, "autoplay"), present=is_on(query, "present"))
         except TokenpaceError as error:
             return {self.player: _defaults_with(f"This link cannot be used, so these are the defaults. {error}")}
-        return ({} if setup == Setup() else self.form.show(setup, shelf)) | {self.player: shown}
+        return ({} if setup == Setup() else self.form.show(setup, items)) | {self.player: shown}
 
 
 def _failed(message: str) -> Scene:

@@ -6,12 +6,12 @@ from typing import Any, get_args
 import gradio as gr
 
 from emulator.errors import InputError, TokenpaceError
-from emulator.inputs.prompts import DEFAULT_PROMPT
 from emulator.progress import format_bytes
+from emulator.text.prompts import DEFAULT_PROMPT
 from routing.settings import DEFAULT_SHARE, LIGHT_LARGE_MODEL, Drafting, Generation, Precision, Routing, Sampling
 from routing.workbench import check_prompt, shared_workbench
-from tokenpace.studio.views.lineup import MODES
-from tokenpace.summaries import short_name
+from tokenpace.reports.formatting import short_name
+from tokenpace.studio.views.all_modes import MODES
 from tokenpace.ui.public import limits
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, hint, open_slider

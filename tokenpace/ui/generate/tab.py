@@ -6,16 +6,17 @@ from functools import partial
 import gradio as gr
 
 from emulator.errors import TokenpaceError
-from emulator.runs import Event
-from emulator.trace import save_trace
+from emulator.records.run import Event
+from emulator.records.trace import save_trace
 from routing.router.evaluation import Evaluation, shipped_evaluation
 from routing.settings import DEFAULT_SHARE
+from tokenpace.reports.formatting import short_name
+from tokenpace.reports.one_run import generation_figures, generation_tables
 from tokenpace.studio.display import DisplayPolicy
 from tokenpace.studio.marks import mark_notes
 from tokenpace.studio.recordings import recorded_modes, recorded_note
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.studio.views.routing_curves import evaluation_scene
-from tokenpace.summaries import generation_figures, generation_tables, short_name
 from tokenpace.ui.downloads import offer
 from tokenpace.ui.generate.form import GenerationForm
 from tokenpace.ui.generate.what_if_panel import WhatIfPanel

@@ -4,14 +4,14 @@ from typing import cast
 
 import gradio as gr
 
-from emulator.analysis.what_if import Scenario, has_decisions, small_model_profile
 from emulator.errors import TokenpaceError
-from emulator.profiles.fit import fit
-from emulator.profiles.profile import Profile
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.timing.fit import fit
+from emulator.timing.profile import Profile
+from emulator.timing.what_if import Scenario, has_decisions, small_model_profile
 from tokenpace.studio.scenes import Scene, scene
-from tokenpace.studio.views.scenarios import what_if_scene
-from tokenpace.ui.shelf import Item, Shelf
+from tokenpace.studio.views.what_if import what_if_scene
+from tokenpace.ui.saved_items import Item, SavedItems
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Values, hint, open_slider, player
 
@@ -48,18 +48,18 @@ class WhatIfPanel:
         )
 
     def _race(self, values: Values) -> Scene:
-        shelf: Shelf = values[self._shelf]
+        items: SavedItems = values[self._shelf]
 
         def profile(key: str) -> Profile:
             if key == _AS_IT_RAN:
                 return small_model_profile(run)
-            item = shelf.get(key)
+            item = items.get(key)
             return item if isinstance(item, Profile) else fit(item)
 
         try:
             if (key := values[self._run]) == _LATEST:
-                _, key = shelf.choices(_has_decisions)[0]
-            run = cast(list[Run], shelf.get(key))[0]  # The menu offers nothing else.
+                _, key = items.choices(_has_decisions)[0]
+            run = cast(list[Run], items.get(key))[0]  # The menu offers nothing else.
             speeds = {"small": profile(values[self._small]), "large": profile(values[self._large])}
             return what_if_scene(run, Scenario.checked(**speeds, **self._fields.read(values)))
         except TokenpaceError as error:

@@ -6,12 +6,12 @@ from typing import Any
 import gradio as gr
 
 from emulator.analysis.load import Limits
+from emulator.client.endpoint import API_NAMES, KEY_VARIABLE, Endpoint, key_from_environment
 from emulator.errors import InputError
-from emulator.inputs.prompts import SAMPLE_SETS, read_prompts, sample_prompts
-from emulator.inputs.validation import json_object, number_list
-from emulator.profiles.presets import presets
-from routing.endpoints.endpoint import API_NAMES, KEY_VARIABLE, Endpoint, key_from_environment
-from routing.load.plan import Plan
+from emulator.measuring.plan import Plan
+from emulator.text.prompts import SAMPLE_SETS, read_prompts, sample_prompts
+from emulator.timing.presets import presets
+from emulator.validation import json_object, number_list
 from routing.settings import Generation
 from tokenpace.ui.generate.form import download_notice, mode_choice
 from tokenpace.ui.public.limits import check_prompts

@@ -10,30 +10,30 @@ import gradio as gr
 from emulator.analysis.load import Limits
 from emulator.errors import InputError, TokenpaceError
 from emulator.importers.detect import KNOWN_FORMATS, import_runs
-from emulator.profiles.fit import fit
+from emulator.measuring.driver import Measurement, Target
+from emulator.measuring.endpoint_target import EndpointTarget
 from emulator.progress import OnProgress
-from emulator.runs import Run
-from emulator.trace import save_trace
+from emulator.records.run import Run
+from emulator.records.trace import save_trace
+from emulator.timing.fit import fit
 from routing.contention import SHARED_NOTE, met_heavy_work
-from routing.load.driver import Measurement, Target
-from routing.load.endpoint_target import EndpointTarget
-from routing.load.engine_target import EngineTarget
+from routing.engine.target import EngineTarget
 from routing.settings import Generation
 from routing.workbench import shared_workbench
-from tokenpace.reports import memory_table
+from tokenpace.reports.formatting import Table, short_name
+from tokenpace.reports.many_runs import memory_table
 from tokenpace.studio.recordings import recorded_measurement, recorded_note
 from tokenpace.studio.scenes import Scene, lane
-from tokenpace.studio.views.duel import typical_run
-from tokenpace.studio.views.survey import survey
-from tokenpace.summaries import Table, short_name
+from tokenpace.studio.views.comparison import typical_run
+from tokenpace.studio.views.measurement import measurement_scene
 from tokenpace.ui.compare_tab import CompareTab
 from tokenpace.ui.downloads import offer
 from tokenpace.ui.emulate.tab import EmulateTab
 from tokenpace.ui.jobs import LONG_WORK, Stopped, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView
 from tokenpace.ui.measure.form import MeasureForm
+from tokenpace.ui.saved_items import RECORDED_MEASUREMENT, SavedItems
 from tokenpace.ui.serve_tab import ServeTab
-from tokenpace.ui.shelf import RECORDED_MEASUREMENT, Shelf
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, player
 
@@ -72,19 +72,19 @@ class MeasureTab:
                 self._player = player(_recorded_scene())
         self._result = gr.State(None)
 
-        shelf = site.menus.state
-        outputs = [self._player, self._actions, self._save, self._number, self._result, shelf]
-        start.click(self._measure, self._form.inputs | {shelf}, outputs, **LONG_WORK)
-        upload.upload(self._import, self._form.limit_inputs | {upload, shelf}, outputs, **QUIET)
+        items = site.menus.state
+        outputs = [self._player, self._actions, self._save, self._number, self._result, items]
+        start.click(self._measure, self._form.inputs | {items}, outputs, **LONG_WORK)
+        upload.upload(self._import, self._form.limit_inputs | {upload, items}, outputs, **QUIET)
         self._upload = upload
         self._player.submit(self._open_clicked, self._result, [self._player, self._number], **QUIET)
         self._number.input(_open, [self._result, self._number], self._player, trigger_mode="always_last", **QUIET)
-        check.click(self._check, [self._result, shelf], compare.outputs, **QUIET)
-        send.click(self._send, [self._result, shelf], emulate.outputs, **QUIET)
+        check.click(self._check, [self._result, items], compare.outputs, **QUIET)
+        send.click(self._send, [self._result, items], emulate.outputs, **QUIET)
 
     def connect(self, serve: ServeTab) -> None:
-        def serve_twin(result: _Result | None, shelf: Shelf) -> Updates:
-            return serve.open(_shelve_twin(result, shelf), shelf)
+        def serve_twin(result: _Result | None, items: SavedItems) -> Updates:
+            return serve.open(_save_twin(result, items), items)
 
         if not self._site.public:
             self._serve.click(serve_twin, [self._result, self._site.menus.state], serve.outputs, **QUIET)
@@ -110,14 +110,14 @@ class MeasureTab:
                 target = EndpointTarget(*chosen)
             measurement, tokens_before = Measurement(target, plan), _engine_tokens()
 
-            def carry_out(on_progress: OnProgress) -> None:
+            def measure(on_progress: OnProgress) -> None:
                 try:
-                    measurement.carry_out(on_progress)
+                    measurement.run(on_progress)
                 except Stopped:
                     if not measurement.runs:
                         raise
 
-            yield from view.job.work(carry_out, view.progress, finishes_on_stop=True)
+            yield from view.job.work(measure, view.progress, finishes_on_stop=True)
         except TokenpaceError as error:
             yield view.failure(error)
             return
@@ -134,8 +134,8 @@ class MeasureTab:
                 raise InputError(f"{path.name} has no runs.")
             return self._show(_Result(path.stem, runs, self._form.limits(values), []), values[self._site.menus.state])
 
-    def _show(self, result: _Result, shelf: Shelf) -> Updates:
-        result.key = shelf.add(result.name, result.runs)
+    def _show(self, result: _Result, items: SavedItems) -> Updates:
+        result.key = items.add(result.name, result.runs)
         number = result.runs.index(typical_run(result.runs)) + 1
         return {
             self._player: _open(result, number),
@@ -149,13 +149,13 @@ class MeasureTab:
         number = int(clicked.index) + 1
         return _open(result, number), number
 
-    def _check(self, result: _Result | None, shelf: Shelf) -> Updates:
+    def _check(self, result: _Result | None, items: SavedItems) -> Updates:
         result = result or _recorded()
         with errors_as_toasts():
-            return self._compare.open_held_out(result.key, result.name, shelf)
+            return self._compare.open_held_out(result.key, result.name, items)
 
-    def _send(self, result: _Result | None, shelf: Shelf) -> Updates:
-        return self._emulate.open(_shelve_twin(result, shelf), shelf)
+    def _send(self, result: _Result | None, items: SavedItems) -> Updates:
+        return self._emulate.open(_save_twin(result, items), items)
 
 
 def _engine_tokens() -> int:
@@ -169,18 +169,18 @@ def _recorded() -> _Result:
 
 def _recorded_scene() -> Scene:
     runs = recorded_measurement()
-    shown = survey(runs, runs.index(typical_run(runs)), Limits(), name="recorded-measure")
+    shown = measurement_scene(runs, runs.index(typical_run(runs)), Limits(), name="recorded-measure")
     return shown | {"autoplay": False, "reveal": False, "ended": True, "notes": [recorded_note(runs[0], _INVITATION)]}
 
 
-def _shelve_twin(result: _Result | None, shelf: Shelf) -> str:
+def _save_twin(result: _Result | None, items: SavedItems) -> str:
     result = result or _recorded()
     with errors_as_toasts():
-        return shelf.add(name := f"Twin of {result.name}", fit(result.runs, name))
+        return items.add(name := f"Twin of {result.name}", fit(result.runs, name))
 
 
 def _open(result: _Result | None, number: int | None) -> Scene:
     if not number:
         return gr.skip()
     result = result or _recorded()
-    return survey(result.runs, min(max(number, 1), len(result.runs)) - 1, result.limits, result.tables)
+    return measurement_scene(result.runs, min(max(number, 1), len(result.runs)) - 1, result.limits, result.tables)

@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
 from emulator.errors import InputError
-from emulator.profiles.profile import Profile
-from emulator.runs import Run
+from emulator.records.run import Run
+from emulator.timing.profile import Profile
 from tokenpace.studio.setup import Setup
 
 REPLY_TOKENS = 256

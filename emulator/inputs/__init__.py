@@ -1,1 +1,0 @@
-"""Reading and checking what comes from outside: files, the Hub, settings."""

@@ -1,0 +1,99 @@
+"""Carries a plan out."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from emulator.analysis.load import note_concurrency
+from emulator.measuring.plan import MAX_CONCURRENCY, Load, Plan, PlannedRequest
+from emulator.progress import OnProgress, Progress, ignore_progress
+from emulator.records.run import Run
+
+OnRun = Callable[[Run], None]
+
+_WARMUP_TOKENS = 8
+_PROGRESS_S = 0.2
+
+
+class Target(AbstractAsyncContextManager[object], Protocol):
+    async def request(self, prompt: str, max_tokens: int, on_run: OnRun) -> None:
+        """Calls `on_run` once, even when it is cancelled."""
+
+    async def warm_up(self, prompt: str, max_tokens: int) -> None: ...
+
+
+class Measurement:
+    """`runs` holds what was measured, also after Stop or Ctrl-C has ended `run` early."""
+
+    def __init__(self, target: Target, plan: Plan) -> None:
+        self._target, self._plan = target, plan
+        self._stage = "Warming up"
+        self.runs: list[Run] = []
+
+    def run(self, on_progress: OnProgress = ignore_progress) -> list[Run]:
+        try:
+            asyncio.run(self._watch(on_progress))
+        finally:
+            self.runs.sort(key=lambda run: run.started_at_ms or 0)
+            note_concurrency(self.runs)
+        return self.runs
+
+    async def _watch(self, on_progress: OnProgress) -> None:
+        async with self._target:
+            work = asyncio.create_task(self._work())
+            try:
+                while not work.done():
+                    failed = sum(run.status != "complete" for run in self.runs[-1000:])
+                    on_progress(
+                        Progress(self._stage + (", with failures" if failed else ""), len(self.runs) / self._plan.total)
+                    )
+                    await asyncio.wait([work], timeout=_PROGRESS_S)
+            finally:
+                work.cancel()
+                await asyncio.wait([work])
+            work.result()
+
+    async def _work(self) -> None:
+        plan = self._plan
+        for _ in range(plan.warmups):
+            # A cached measurement needs its prompts in the cache. Any other needs its connections open.
+            first = plan.loads[0]
+            questions = [plan.question(plan.prompts[0]) for _ in range(min(first.concurrency, plan.count(first)))]
+            for batch in [[each] for each in dict.fromkeys(plan.questions(first))] if plan.cached else [questions]:
+                await asyncio.gather(
+                    *(self._target.warm_up(each.text, min(_WARMUP_TOKENS, plan.max_tokens)) for each in batch)
+                )
+        for load in plan.loads:
+            self._stage = f"Measuring {plan.count(load):,} requests, {load.name}"
+            questions_left = plan.questions(load)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    if load.rate_per_s:
+                        await self._arrive(tasks, questions_left, load)
+                    for _ in range(load.concurrency):
+                        tasks.create_task(self._ask_in_turn(questions_left, load))
+            except ExceptionGroup as group:
+                raise group.exceptions[0] from None
+
+    async def _ask_in_turn(self, questions: Iterator[PlannedRequest], load: Load) -> None:
+        for question in questions:
+            await self._ask(question, load)
+
+    async def _arrive(self, tasks: asyncio.TaskGroup, questions: Iterator[PlannedRequest], load: Load) -> None:
+        rng, due, room = random.Random(0), time.perf_counter(), asyncio.Semaphore(MAX_CONCURRENCY)
+        for question in questions:
+            await asyncio.sleep(due - time.perf_counter())
+            await room.acquire()
+            tasks.create_task(self._ask(question, load)).add_done_callback(lambda _: room.release())
+            due += rng.expovariate(load.rate_per_s or 1)
+
+    async def _ask(self, question: PlannedRequest, load: Load) -> None:
+        def keep(run: Run) -> None:
+            noted = {"level": load.name, "prompt_id": question.prompt_id, "max_tokens": self._plan.max_tokens}
+            run.settings = run.settings | noted
+            self.runs.append(run)
+
+        await self._target.request(question.text, self._plan.max_tokens, keep)

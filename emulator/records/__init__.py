@@ -1,0 +1,1 @@
+"""A run, and the file that holds runs."""

@@ -1,0 +1,1 @@
+"""Profiles, the times that they give, and fitting them to measured runs."""

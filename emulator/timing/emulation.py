@@ -1,0 +1,76 @@
+"""A text and a profile become a run."""
+
+import re
+from functools import cache
+
+from emulator.errors import InputError
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
+from emulator.records.run import Run
+from emulator.text.tokenizing import APPROXIMATE, DEFAULT_TOKENIZER, Piece, load_splitter
+from emulator.timing.profile import Profile
+from emulator.timing.schedule import schedule
+from emulator.validation import checked_unicode
+
+DEFAULT_PROMPT_TOKENS = 512
+MAX_PROMPT_TOKENS = 10_000_000
+MAX_TEXT_BYTES = 2_000_000
+
+# Han and kana are written without spaces, so each character counts as a word, as word processors count them.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+
+
+@cache
+def sample_text(name: str = "macbeth") -> str:
+    return read_text(asset_path("texts", f"{name}.txt")).rstrip("\n")
+
+
+@cache
+def sample_thoughts() -> list[Piece]:
+    return APPROXIMATE.split(sample_text("thinking") + " ")
+
+
+def count_words(text: str) -> int:
+    unspaced = len(re.findall(f"[{_UNSPACED}]", text))
+    return unspaced + sum(any(map(str.isalnum, word)) for word in re.split(f"[\\s{_UNSPACED}]+", text))
+
+
+def check_text(text: str) -> None:
+    if not text:
+        raise InputError("The text is empty. Give some text to stream.")
+    if len(text) > MAX_TEXT_BYTES or len(checked_unicode(text).encode()) > MAX_TEXT_BYTES:
+        raise InputError(f"The text is over the limit of {MAX_TEXT_BYTES // 10**6} MB. Shorten it.")
+
+
+def emulate(
+    text: str,
+    profile: Profile,
+    *,
+    tokenizer: str = DEFAULT_TOKENIZER,
+    prompt_tokens: int = DEFAULT_PROMPT_TOKENS,
+    seed: int = 0,
+) -> Run:
+    """The run in which `text` arrives under `profile`. It returns at once; `notes` holds any warnings."""
+    check_text(text)
+    if not 0 <= prompt_tokens <= MAX_PROMPT_TOKENS:
+        raise InputError(f"Prompt tokens must be from 0 to {MAX_PROMPT_TOKENS:,}; got {prompt_tokens}.")
+    splitter = load_splitter(tokenizer)
+    notes = profile.extrapolations(prompt_tokens)
+    if splitter.approximate:
+        notes.append(
+            f"{tokenizer} is not cached and the Hub cannot be reached, so the split into tokens is approximate."
+        )
+    if profile.ttft_offset_ms > (wait_ms := profile.unshifted_wait_ms(prompt_tokens)):
+        notes.append(
+            f"The TTFT offset ({profile.ttft_offset_ms:,.0f} ms) is larger than the TTFT ({wait_ms:,.0f} ms), "
+            "so the wait is 0 ms."
+        )
+    return Run(
+        events=schedule(profile, splitter.split(text), seed, prompt_tokens=prompt_tokens, thoughts=sample_thoughts()),
+        finish_reason="stop",
+        prompt_tokens=prompt_tokens,
+        model=f"Emulated: {profile.name}",
+        settings={"profile": profile.model_dump(exclude={"fitted_on"}), "tokenizer": tokenizer, "seed": seed},
+        tokens_estimated=splitter.approximate,
+        notes=notes,
+    )

@@ -1,0 +1,1 @@
+"""Results in words and tables, written once for the page and the command line."""

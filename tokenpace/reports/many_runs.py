@@ -1,0 +1,73 @@
+"""Many runs as tables."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from emulator.analysis.load import METRICS, PERCENTS, Limits, Percentiles, levels, percentiles
+from emulator.records.run import Run
+from tokenpace.reports.formatting import ABSENT, Table, duration, percent, rate, short_name
+
+if TYPE_CHECKING:
+    from routing.engine.engine import EngineMetrics
+
+_MOST_NOTES = 5
+
+
+def distinct_notes(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(note for run in runs for note in run.notes))[:_MOST_NOTES]
+
+
+def failure_reasons(runs: Sequence[Run]) -> list[str]:
+    reasons = Counter(run.error or f"The run is {run.status}." for run in runs if run.status != "complete")
+    return [(f"{count:,} runs: " if count > 1 else "") + reason for reason, count in reasons.most_common(_MOST_NOTES)]
+
+
+def percentile_table(runs: Sequence[Run]) -> Table:
+    complete = [run.metrics for run in runs if run.status == "complete"]
+    return percentiles_side_by_side(f"{len(complete):,} of {len(runs):,} runs complete", {"": percentiles(complete)})
+
+
+def percentiles_side_by_side(title: str, sides: Mapping[str, Percentiles]) -> Table:
+    rows = [
+        [name.upper() + (f", {side}" if side else ""), *map(duration, known[name].values())]
+        for name in METRICS
+        for side, known in sides.items()
+        if name in known
+    ]
+    return Table(title, ["Metric", *(f"p{each}" for each in PERCENTS)], rows)
+
+
+def load_table(runs: Sequence[Run], limits: Limits) -> Table:
+    """A column for each load."""
+    found = levels(runs, limits)
+    columns = [
+        {
+            "Requests complete": f"{level.complete:,} of {level.requests:,}",
+            **{
+                f"{name.upper()} {point}": duration(level.percentiles.get(name, {}).get(point))
+                for name in METRICS
+                for point in ("p50", "p90", "p99")
+            },
+            "Each user, tok/s": rate(level.user_tokens_per_s),
+            "Decode in all, tok/s": rate(level.output_tokens_per_s),
+            "Prefill in all, tok/s": rate(level.prefill_tokens_per_s),
+            "Within the limits": f"{level.within_limits / level.requests:.0%}",
+            "Goodput, requests/s": ABSENT if level.goodput_per_s is None else f"{level.goodput_per_s:,.2f}",
+        }
+        for level in found
+    ]
+    bounds = ", ".join(f"{name.removesuffix('_ms').upper()} {duration(ms)}" for name, ms in limits if ms)
+    rows = [[label, *(column[label] for column in columns)] for label in (columns[0] if columns else ())]
+    return Table(f"By load (limits: {bounds or 'none'})", ["Load", *(level.name for level in found)], rows)
+
+
+def memory_table(metrics: "EngineMetrics") -> Table:
+    columns = metrics.memory.values()
+    rows = [
+        ["Most blocks in use", *(f"{each.most_blocks_in_use:,} of {each.blocks:,}" for each in columns)],
+        ["Prefix hits, tokens", *(f"{each.prefix_tokens_hit:,} of {each.prefix_tokens_asked:,}" for each in columns)],
+        ["Cache efficiency", *(percent(each.efficiency and 100 * each.efficiency) for each in columns)],
+    ]
+    title = f"KV memory in blocks of 16 tokens, with {metrics.preemptions:,} preemptions"
+    return Table(title, ["Model", *map(short_name, metrics.memory)], rows)

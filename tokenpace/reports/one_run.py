@@ -1,0 +1,79 @@
+"""One run as labelled figures and tables."""
+
+from emulator.analysis.bursts import draft_totals, is_speculative
+from emulator.records.run import COMPONENTS, Run
+from emulator.timing.emulation import count_words
+from tokenpace.reports.formatting import Figure, Table, duration, percent, rate
+
+_COMPONENT_NAMES = {
+    "small": "Small model",
+    "router": "Router",
+    "draft": "Lookup or draft head",
+    "large": "Large model",
+    "network": "Network",
+}
+
+
+def text_figures(run: Run) -> list[Figure]:
+    metrics, words = run.metrics, count_words(run.text)
+    answer_ms = None if metrics.first_answer_ms is None else (metrics.e2e_ms or 0) - metrics.first_answer_ms
+    word_ms = answer_ms / (words - 1) if answer_ms is not None and words > 1 else None
+    return [
+        Figure("Words", f"{words:,}"),
+        Figure("Tokens", ("≈ " if run.tokens_estimated else "") + f"{metrics.output_tokens:,}"),
+        Figure("Inter-token latency", duration(metrics.tpot_ms), "The mean time from one token to the next."),
+        Figure("Inter-word latency", duration(word_ms), "The mean time from one word to the next."),
+    ]
+
+
+def timing_figures(run: Run) -> list[Figure]:
+    metrics = run.metrics
+    return [
+        Figure("TTFT", duration(metrics.ttft_ms), "From the request to the first token."),
+        Figure("Time per token", duration(metrics.tpot_ms), "TPOT: the mean gap after the first token."),
+        Figure("Tokens per second", rate(metrics.tokens_per_s)),
+        Figure("Total", duration(metrics.e2e_ms), "E2E: from the request to the last token."),
+    ]
+
+
+def generation_figures(run: Run) -> list[Figure]:
+    tokens = run.metrics.output_tokens
+    figures = [*timing_figures(run), Figure("Tokens", f"{tokens:,}", f"After a prompt of {run.prompt_tokens} tokens.")]
+    if "threshold" in run.settings:
+        escalated = run.escalated_tokens()
+        meaning = f"The large model writes a token that the {run.settings['router']} router scores below this."
+        figures += [
+            Figure("Escalated", f"{escalated:,} ({escalated / max(tokens, 1):.0%})", "Tokens by the large model."),
+            Figure("Threshold", f"{run.settings['threshold']:.10g}", meaning),
+        ]
+    if (totals := draft_totals([run])).steps:
+        accepted = f"{totals.accepted:,} of {totals.drafted:,}"
+        figures += [
+            Figure("Drafts accepted", accepted, "Drafted tokens that the large model kept."),
+            Figure("Tokens per step", f"{totals.tokens_per_step:.2f}", "For each step of the large model. Alone, 1."),
+            Figure("Drafting", duration(totals.draft_ms)),
+            Figure("Verifying", duration(totals.verify_ms), "The large model's steps after the first token."),
+        ]
+    if (run.queue_ms or 0) >= 5:
+        figures.append(Figure("Queued", duration(run.queue_ms), "Waiting for the engine. It is part of TTFT."))
+    return figures
+
+
+def generation_tables(run: Run) -> list[Table]:
+    places = enumerate(draft_totals([run]).by_position, 1)
+    rows = [[str(place), f"{judged:,}", f"{kept:,}", percent(100 * kept / judged)] for place, (judged, kept) in places]
+    acceptance = Table("Acceptance by place in the draft", ["Place", "Judged", "Accepted", "Share"], rows)
+    return [_time_by_component(run), *[acceptance] * bool(rows)]
+
+
+def _time_by_component(run: Run) -> Table:
+    total_ms = run.metrics.e2e_ms or 0
+    unused = ("router", "network") if is_speculative(run) else ("draft",)
+    parts = {_COMPONENT_NAMES[each]: run.component_ms(each) for each in COMPONENTS if each not in unused}
+    parts["Sampling, queue and other"] = max(0, total_ms - sum(parts.values()))
+    rows = [[name, duration(ms), percent(100 * ms / total_ms if total_ms else None)] for name, ms in parts.items()]
+    return Table("Where the time went", ["Part", "Time", "Share"], rows)
+
+
+def describe_run(run: Run) -> str:
+    return f"TTFT {duration(run.metrics.ttft_ms)} · {rate(run.metrics.tokens_per_s)} tok/s"

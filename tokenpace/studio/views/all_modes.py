@@ -1,0 +1,65 @@
+"""One prompt in every mode, raced on one clock."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from emulator.analysis.bursts import draft_totals
+from emulator.records.run import Run
+from routing.settings import Mode
+from tokenpace.reports.formatting import ABSENT, Table, duration, rate, short_name
+from tokenpace.studio.marks import mark_notes, parting
+from tokenpace.studio.scenes import Scene, lane, scene
+
+MODES: tuple[Mode, ...] = ("small", "routed", "speculative", "large")
+
+
+def all_modes_scene(runs: Sequence[Run], prefix: str = "", **parts: Any) -> Scene:
+    """`runs` are in the order of `MODES`, which name the lanes after the prefix."""
+    _, _, speculative, large = runs
+    # A sampled reply differs from the large model's by chance, so only a greedy one can be said to part from it.
+    greedy = not large.settings.get("temperature")
+    parts_at = parting(speculative, large) if greedy else None
+    lanes = [
+        lane(
+            prefix + mode,
+            mode.title(),
+            run.events,
+            run.status,
+            short_name(run.model),
+            parts_at=parts_at if index > 1 else None,
+        )
+        for index, (mode, run) in enumerate(zip(MODES, runs, strict=True))
+    ]
+    rows = [_row(mode, run, large) for mode, run in zip(MODES, runs, strict=True)]
+    table = Table("The four modes", ["Mode", "TTFT", "Tok/s", "Against large", "E2E", "Tokens", "Written by"], rows)
+    notes = [
+        "They ran one after another, so that they did not compete for the processor.",
+        _sameness(greedy, parts_at),
+        *mark_notes(runs),
+        *dict.fromkeys(note for run in runs for note in run.notes),
+    ]
+    report = {"tables": [table._asdict()], "notes": notes}
+    return scene(lanes, charts=["curves", "gaps"], report=report, **parts)
+
+
+def _row(mode: str, run: Run, large: Run) -> list[str]:
+    metrics, alone = run.metrics, large.metrics.tokens_per_s
+    tokens = max(metrics.output_tokens, 1)
+    writers = {
+        "routed": f"{run.escalated_tokens() / tokens:.0%} large",
+        "speculative": f"{draft_totals([run]).accepted / tokens:.0%} drafts",
+    }
+    against = f"{metrics.tokens_per_s / alone:.2f}×" if metrics.tokens_per_s and alone else ABSENT
+    timing = [duration(metrics.ttft_ms), rate(metrics.tokens_per_s), against, duration(metrics.e2e_ms)]
+    return [mode.title(), *timing, f"{metrics.output_tokens:,}", writers.get(mode, f"all {mode}")]
+
+
+def _sameness(greedy: bool, parts_at: int | None) -> str:
+    if not greedy:
+        return "The speculative reply is a sample of the large model's own distribution, drawn in another way."
+    if parts_at is None:
+        return "The speculative reply is the large model's own, token for token."
+    return (
+        f"The speculative reply parts from the large model's at the boxed token, number {parts_at + 1}. In int8 and "
+        "int4 a near tie can flip with the width of a step; in fp32 it does not."
+    )

@@ -1,0 +1,114 @@
+"""The profiles and runs that one visitor has made or loaded, offered in every tab."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from emulator.errors import InputError
+from emulator.files.reading import read_text
+from emulator.importers.detect import import_runs
+from emulator.records.run import Run
+from emulator.timing import profile as profile_format
+from emulator.timing.presets import presets
+from emulator.timing.profile import Profile, read_profile
+from tokenpace.studio.recordings import recorded_measurement, recorded_modes
+from tokenpace.ui.public.limits import check_playable
+from tokenpace.ui.widgets import QUIET, Updates
+
+Choices = list[tuple[str, str]]
+Item = Profile | list[Run]
+Suits = Callable[[Item], bool]
+
+_MAX_ITEMS = 40
+
+RECORDED_MEASUREMENT = "recorded-measurement"
+
+
+def _recorded() -> dict[str, tuple[str, Item]]:
+    """What every visitor starts with."""
+    modes = recorded_modes()
+    items: dict[str, tuple[str, Item]] = {RECORDED_MEASUREMENT: ("Recorded: an endpoint", recorded_measurement())}
+    return items | {f"recorded-{mode}": (f"Recorded: {mode}", [modes[mode]]) for mode in ("speculative", "routed")}
+
+
+class SavedItems:
+    def __init__(self, public: bool = False) -> None:
+        self._public = public
+        self._own: dict[str, tuple[str, Item]] = {}
+        self._added = 0
+
+    def __hash__(self) -> int:
+        """Gradio tells that a state has changed by its hash."""
+        return self._added
+
+    @property
+    def _items(self) -> dict[str, tuple[str, Item]]:
+        return _recorded() | self._own
+
+    def add(self, label: str, item: Item) -> str:
+        if self._public:
+            check_playable(item)
+        self._added += 1
+        key = f"#{self._added}"
+        kind = "Profile" if isinstance(item, Profile) else "Run" if len(item) == 1 else f"{len(item):,} runs"
+        self._own[key] = (f"{kind} {key}: {' '.join(label.split()):.60}", item)
+        if len(self._own) > _MAX_ITEMS:
+            del self._own[next(iter(self._own))]
+        return key
+
+    def add_file(self, path: Path) -> str:
+        if f'"{profile_format.FORMAT}"' in read_text(path)[:100_000]:
+            profile = read_profile(path)
+            return self.add(profile.name, profile)
+        if not (runs := import_runs(path)):
+            raise InputError(f"{path.name} has no runs.")
+        return self.add(path.name, runs)
+
+    def get(self, key: str) -> Item:
+        if key in presets():
+            return presets()[key]
+        if key not in self._items:
+            raise InputError("That run or profile is gone: the page keeps them only while it is open. Choose another.")
+        return self._items[key][1]
+
+    def holds_runs(self, key: str) -> bool:
+        return key in self._items and isinstance(self._items[key][1], list)
+
+    def label(self, key: str) -> str:
+        return self._items[key][0] if key in self._items else presets()[key].name
+
+    def choices(self, suits: Suits | None = None) -> Choices:
+        """The newest first, then the presets."""
+        entries = [*reversed(self._items.items()), *((key, (each.name, each)) for key, each in presets().items())]
+        return [(label, key) for key, (label, item) in entries if not suits or suits(item)]
+
+
+class SavedItemMenus:
+    """Keeps every dropdown that lists the saved items up to date. An event that adds one must output `state`."""
+
+    def __init__(self, public: bool) -> None:
+        self.state = gr.State(SavedItems(public))
+        self._choices: dict[gr.Dropdown, Callable[[SavedItems], Choices]] = {}
+
+    def dropdown(
+        self, first: Choices, value: str | None = None, suits: Suits | None = None, **options: Any
+    ) -> gr.Dropdown:
+        def choices(items: SavedItems) -> Choices:
+            return first + items.choices(suits)
+
+        menu = gr.Dropdown(choices(SavedItems()), value=value or first[0][1], interactive=True, **options)
+        self._choices[menu] = choices
+        return menu
+
+    def select(self, menu: gr.Dropdown, items: SavedItems, key: str) -> Updates:
+        return {menu: gr.update(choices=self._choices[menu](items), value=key)}
+
+    def connect(self) -> None:
+        """Call once, when every tab has been built."""
+
+        def refresh(items: SavedItems) -> Sequence[Any]:
+            return [gr.update(choices=choices(items)) for choices in self._choices.values()]
+
+        self.state.change(refresh, self.state, list(self._choices), **QUIET)
