@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from emulator.errors import InputError
+from emulator.records.call import Mode
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
 from emulator.validation import Settings, Text
 
 Precision = Literal["fp32", "int8", "int4"]
-Mode = Literal["small", "large", "routed", "speculative"]
 Draft = Literal["mix", "small", "ngram", "eagle"]
 
 SMALL_MODEL = DEFAULT_TOKENIZER

@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from emulator.analysis.compare import compare
     from emulator.errors import InputError, TokenpaceError
     from emulator.importers.detect import import_runs
-    from emulator.records.run import Event, Run
+    from emulator.records.event import Event
+    from emulator.records.run import Run
     from emulator.records.trace import load_trace, save_trace
     from emulator.timing.emulation import emulate
     from emulator.timing.fit import fit
@@ -29,7 +30,8 @@ _NAMES_BY_MODULE = {
     "emulator.timing.fit": ["fit"],
     "emulator.timing.presets": ["load_profile"],
     "emulator.timing.profile": ["Profile", "save_profile"],
-    "emulator.records.run": ["Event", "Run"],
+    "emulator.records.event": ["Event"],
+    "emulator.records.run": ["Run"],
     "emulator.records.trace": ["load_trace", "save_trace"],
     "routing.backends.interface": ["Backend", "Feed", "Output"],
     "routing.serving": ["Embedded", "Engine"],

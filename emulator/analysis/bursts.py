@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 
 
 class Burst(NamedTuple):
@@ -37,16 +38,12 @@ class DraftTotals(NamedTuple):
         return self.tokens / self.steps if self.steps else None
 
 
-def is_speculative(run: Run) -> bool:
-    return bool(run.events) and run.events[0].small_steps is not None
-
-
 def bursts(run: Run) -> list[Burst]:
     """The steps after the first token, which is never drafted. Empty for any other kind of run."""
     found: list[Burst] = []
     last_ms = 0.0
-    for event in run.events if is_speculative(run) else ():
-        if event.small_steps is not None:
+    for event in run.events if run.mode == "speculative" else ():
+        if event.small_steps is not None or not found:
             found.append(Burst([event], event.t_ms - last_ms))
         elif event.tokens:
             found[-1].events.append(event)

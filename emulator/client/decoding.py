@@ -1,22 +1,15 @@
 """Reads each API's chunks into one shape."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
 from emulator.client.endpoint import Api
 from emulator.client.framing import EventStream, JsonLines, Message
 from emulator.errors import TokenpaceError
 from emulator.importers.fields import Record, part
-from emulator.records.run import Channel
+from emulator.records.event import Delta
 
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls"}
-
-
-class Delta(NamedTuple):
-    channel: Channel
-    text: str
-    tool_name: str | None = None
-    """Set when a new tool call begins."""
 
 
 class Decoder:
@@ -81,7 +74,7 @@ class Decoder:
                 deltas.append(Delta("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or ""))
                 deltas.append(Delta("answer", delta.get("content") or delta.get("refusal") or choice.get("text") or ""))
                 for call in (part(call, "function") for call in delta.get("tool_calls") or ()):
-                    deltas.append(Delta("tool", call.get("arguments") or "", call.get("name")))
+                    deltas.append(Delta("tool", call.get("arguments") or "", tool_name=call.get("name")))
         return deltas
 
     def _read_anthropic(self, chunk: Record) -> list[Delta]:
@@ -98,7 +91,7 @@ class Decoder:
         return [
             Delta("reasoning", delta.get("thinking") or ""),
             Delta("answer", delta.get("text") or block.get("text") or ""),
-            Delta("tool", delta.get("partial_json") or "", block.get("name")),
+            Delta("tool", delta.get("partial_json") or "", tool_name=block.get("name")),
         ]
 
     def _read_ollama(self, chunk: Record) -> list[Delta]:
@@ -111,7 +104,7 @@ class Decoder:
         return [
             Delta("reasoning", message.get("thinking") or chunk.get("thinking") or ""),
             Delta("answer", message.get("content") or chunk.get("response") or ""),
-            *(Delta("tool", json.dumps(call.get("arguments", {})), call.get("name")) for call in calls),
+            *(Delta("tool", json.dumps(call.get("arguments", {})), tool_name=call.get("name")) for call in calls),
         ]
 
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import httpx2
 
-from emulator.client.decoding import Decoder, Delta, join_surrogates
+from emulator.client.decoding import Decoder, join_surrogates
 from emulator.client.endpoint import Endpoint
 from emulator.client.failures import describe_error, describe_response
-from emulator.records.run import Event, Run, Status
+from emulator.records.event import Delta, Event
+from emulator.records.run import Run, Status
 from emulator.text.counting import count_chunks
 from emulator.text.tokenizing import Splitter
 
@@ -100,6 +101,7 @@ class Exchange:
         if _looks_buffered([t_ms for t_ms, _ in self._received]):
             notes.append("The chunks came in a few bursts, as when a proxy buffers a stream. TTFT and pace are its.")
         return Run(
+            origin="remote",
             started_at_ms=self._started_at_ms,
             status=self._status,
             error=self.error,

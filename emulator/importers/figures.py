@@ -6,7 +6,8 @@ from typing import Any
 
 from emulator.errors import InputError
 from emulator.importers.fields import Record
-from emulator.records.run import Event, Metrics, Run
+from emulator.records.event import Event
+from emulator.records.run import Metrics, Run
 from emulator.text.counting import share_tokens
 
 
@@ -41,4 +42,4 @@ def summary_note(complete: int, errors: int) -> str:
 
 
 def _run(fields: Record, **defaults: Any) -> Run:
-    return Run.model_validate({"started_at_ms": None, **defaults, **fields})
+    return Run.model_validate({"origin": "imported", "started_at_ms": None, **defaults, **fields})

@@ -82,6 +82,7 @@ def _run(model: str, prefill: _Test | None, decode: _Test | None) -> Run:
     else:
         metrics = Metrics(tpot_ms=tpot_ms, tokens_per_s=1000 / tpot_ms, output_tokens=tokens)
     return Run(
+        origin="imported",
         started_at_ms=None,
         metrics=metrics,
         model=model or None,

@@ -7,7 +7,8 @@ from typing import Any
 from emulator.errors import InputError
 from emulator.files.tables import Sheet, column_key, read_sheet
 from emulator.importers.figures import failed, from_totals
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.records.trace import MAX_RUNS, check_run_count
 
 _EVENT_TIME = ("t", "time", "timestamp", "elapsed", "arrival")
@@ -106,4 +107,4 @@ def _events(sheet: Sheet) -> list[Run]:
         events[name].append(
             Event(t_ms=t_ms, text=text, tokens=1 if tokens is None else tokens, source="remote", channel=kind)
         )
-    return [Run(started_at_ms=None, events=each) for each in events.values()]
+    return [Run(origin="imported", started_at_ms=None, events=each) for each in events.values()]

@@ -10,7 +10,7 @@ from typing import Protocol
 from emulator.analysis.load import note_concurrency
 from emulator.measuring.plan import MAX_CONCURRENCY, Load, Plan, PlannedRequest
 from emulator.progress import OnProgress, Progress, ignore_progress
-from emulator.records.run import Run
+from emulator.records.run import Run, RunSettings
 
 OnRun = Callable[[Run], None]
 
@@ -92,7 +92,7 @@ class Measurement:
 
     async def _ask(self, question: PlannedRequest, load: Load) -> None:
         def keep(run: Run) -> None:
-            noted = {"level": load.name, "prompt_id": question.prompt_id, "max_tokens": self._plan.max_tokens}
+            noted = RunSettings(level=load.name, prompt_id=question.prompt_id, max_tokens=self._plan.max_tokens)
             run.settings = run.settings | noted
             self.runs.append(run)
 

@@ -1,6 +1,7 @@
 """Events for any run, even an import that has only totals."""
 
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 
 _MAX_SPREAD_TOKENS = 200_000
 

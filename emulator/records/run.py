@@ -4,57 +4,52 @@ import time
 import uuid
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, GetPydanticSchema, model_validator
 
 from emulator.errors import TokenpaceError
+from emulator.records.call import Mode, ModelCall, Role
+from emulator.records.event import Count, Event, Milliseconds, Record
+from emulator.records.upgrade import upgrade
 
 Status = Literal["complete", "cancelled", "incomplete", "failed"]
-Source = Literal["emulated", "small", "large", "draft", "remote"]
-Channel = Literal["answer", "reasoning", "tool"]
-Milliseconds = Annotated[float, Field(ge=0, le=1e15)]
-Count = Annotated[int, Field(ge=0, le=10**9)]
-
-COMPONENTS = ("small", "router", "draft", "large", "network")
+Origin = Literal["emulated", "local", "remote", "imported"]
 
 
-class _Record(BaseModel):
-    # Fields that another tool added survive a load and a save.
-    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+class RunSettings(TypedDict, total=False):
+    """What a run was asked for. A local run also has the fields of `Sampling`, and other tools may add their own."""
+
+    mode: Mode
+    chat: bool
+    temperature: float
+    max_tokens: int
+    router: str
+    threshold: float
+    remote_model: str
+    draft: str
+    draft_length: int | None
+    draft_head: str
+    endpoint: str
+    api: str
+    level: str
+    """The load of a sweep that the run belongs to."""
+    prompt_id: str
+    """The same for a run and its reruns."""
+    profile: dict[str, Any]
+    tokenizer: str
+    seed: int | None
+    twin_of: str
+    policy: dict[str, Any]
+    look: dict[str, Any]
+    """How the player shows the run."""
 
 
-class Event(_Record):
-    t_ms: Milliseconds
-    text: str = ""
-    tokens: Count = 1
-    token_ids: list[int] | None = None
-    source: Source = "emulated"
-    channel: Channel = "answer"
-    score: float | None = None
-    small_token_id: int | None = None
-    small_text: str | None = None
-    component_ms: dict[str, Annotated[float, Field(ge=0, le=1e12)]] | None = None
-    fallback: bool | None = None
-    """The small model wrote it because the call to the large one failed."""
-    drafter: str | None = None
-    """Who guessed an accepted draft token."""
-    rejected_token_ids: list[int] | None = None
-    rejected_text: str | None = None
-    """The rest of the draft, from the guess that this token replaced."""
-    small_steps: Count | None = None
-    """Marks the first token of a speculative step, with the small model's steps that went into its draft."""
-
-    @property
-    def escalated(self) -> bool:
-        return self.source == "large" and self.score is not None
-
-    @model_serializer(mode="wrap")
-    def _without_unknowns(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in serialize(self).items() if value is not None}
+# The keys are typed for our own code. A stored file may hold any value, and is not refused for one that goes unread.
+_AnyObject = GetPydanticSchema(lambda _, schema_of: schema_of(dict[str, Any]))
 
 
-class Metrics(_Record):
+class Metrics(Record):
     ttft_ms: Milliseconds | None = None
     first_answer_ms: Milliseconds | None = None
     e2e_ms: Milliseconds | None = None
@@ -83,7 +78,7 @@ class Metrics(_Record):
         return cls.from_totals(output[0].t_ms, output[-1].t_ms, sum(event.tokens for event in output), first_answer_ms)
 
 
-class Run(_Record):
+class Run(Record):
     """`text` and `metrics` follow from the events. Only a run with no events keeps the ones it was given."""
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:16])
@@ -99,12 +94,19 @@ class Run(_Record):
     model: str | None = None
     precision: str | None = None
     machine: str | None = None
-    settings: dict[str, Any] = {}
+    settings: Annotated[RunSettings, _AnyObject] = RunSettings()
     queue_ms: Milliseconds | None = None
     concurrency: Count | None = None
     cached_tokens: Count | None = None
     tokens_estimated: bool = False
     notes: list[str] = []
+
+    origin: Origin = "imported"
+    """If it is not given, it is inferred, and so are `mode` and `calls`."""
+    mode: Mode | None = None
+    """Of a local run, or of the run that an emulated one imitates."""
+    calls: list[ModelCall] = []
+    """The model calls behind the tokens of a run that has a mode."""
 
     @model_validator(mode="after")
     def _derive_from_events(self) -> Self:
@@ -114,6 +116,8 @@ class Run(_Record):
         if self.events:
             self.text = "".join(event.text for event in self.events if event.channel == "answer")
             self.metrics = Metrics.from_events(self.events)
+        if "origin" not in self.model_fields_set:
+            upgrade(self)
         return self
 
     @property
@@ -134,6 +138,9 @@ class Run(_Record):
 
     def escalated_tokens(self) -> int:
         return sum(event.tokens for event in self.events if event.escalated)
+
+    def calls_to(self, model: Role) -> list[ModelCall]:
+        return [call for call in self.calls if call.model == model]
 
     def component_ms(self, component: str) -> float:
         return sum(event.component_ms.get(component, 0) for event in self.events if event.component_ms)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
@@ -10,7 +10,8 @@ from emulator.errors import InputError
 from emulator.files.reading import parse_json, read_text
 from emulator.files.versions import check_format
 from emulator.files.writing import write_atomically
-from emulator.records.run import Run
+from emulator.records.run import Origin, Run
+from emulator.records.upgrade import set_aside_foreign_fields
 from emulator.validation import validate
 
 FORMAT = "tokenpace.trace"
@@ -40,6 +41,7 @@ def load_trace(path: str | Path) -> list[Run]:
 def runs_of_trace(document: Any, name: str) -> list[Run]:
     if isinstance(runs := check_format(document, FORMAT, VERSION, name).get("runs"), list):
         check_run_count(len(runs))
+        document = document | {"runs": [set_aside_foreign_fields(run, get_args(Origin)) for run in runs]}
     return validate(_Trace, document, name).runs
 
 

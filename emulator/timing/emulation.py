@@ -66,6 +66,7 @@ def emulate(
             "so the wait is 0 ms."
         )
     return Run(
+        origin="emulated",
         events=schedule(profile, splitter.split(text), seed, prompt_tokens=prompt_tokens, thoughts=sample_thoughts()),
         finish_reason="stop",
         prompt_tokens=prompt_tokens,

@@ -10,7 +10,8 @@ from typing import Any
 
 from emulator.analysis.bursts import bursts
 from emulator.errors import InputError
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.timing.profile import Bursts, Escalation, Profile
 from emulator.timing.regression import fit_costs, log_residuals, percentile, rank_correlation, robust_sigma
 
@@ -178,7 +179,7 @@ def _fit_bursts(runs: Sequence[Run]) -> dict[str, Any]:
 
 
 def _fit_escalation(runs: Sequence[Run]) -> Escalation | None:
-    routed = [run for run in runs if run.events and run.events[0].score is not None]
+    routed = [run for run in runs if run.mode == "routed" and run.events]
     rows, costs_ms = [], []
     for run in routed:
         read = -(run.prompt_tokens or 0)

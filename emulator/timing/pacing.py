@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any
 
-from emulator.records.run import Event
+from emulator.records.event import Event
 from emulator.timing.emulation import emulate
 from emulator.timing.profile import Profile
 

@@ -4,19 +4,11 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, count, takewhile
-from typing import NamedTuple
 
-from emulator.records.run import Channel, Event, Metrics
+from emulator.records.event import Channel, Delta, Event
+from emulator.records.run import Metrics
 from emulator.text.tokenizing import Piece
 from emulator.timing.profile import Bursts, Escalation, Profile
-
-
-class Chunk(NamedTuple):
-    """An event before it is made one: a server sends thousands a second, and needs no more."""
-
-    t_ms: float
-    pieces: list[Piece]
-    channel: Channel
 
 
 def expected_metrics(
@@ -98,11 +90,18 @@ def schedule(
     thoughts: Sequence[Piece] = (),
 ) -> list[Event]:
     """The events of one reply. The thinking phase cycles through `thoughts` for its text."""
-    planned = chunks(profile, tokens, seed, prompt_tokens=prompt_tokens, concurrency=concurrency, thoughts=thoughts)
-    return [_event(*chunk) for chunk in planned]
+    planned = timed_deltas(
+        profile, tokens, seed, prompt_tokens=prompt_tokens, concurrency=concurrency, thoughts=thoughts
+    )
+    return [
+        Event(
+            t_ms=round(t_ms, 6), text=delta.text, tokens=delta.tokens, token_ids=delta.token_ids, channel=delta.channel
+        )
+        for t_ms, delta in planned
+    ]
 
 
-def chunks(
+def timed_deltas(
     profile: Profile,
     tokens: Sequence[Piece],
     seed: int = 0,
@@ -110,7 +109,8 @@ def chunks(
     prompt_tokens: int = 0,
     concurrency: int = 1,
     thoughts: Sequence[Piece] = (),
-) -> Iterator[Chunk]:
+) -> Iterator[tuple[float, Delta]]:
+    """Each piece of the reply with its time. An empty one on the tool channel marks the start of a pause."""
     thinking = [
         Piece(thoughts[index % len(thoughts)].text if thoughts else "") for index in range(profile.thinking_tokens)
     ]
@@ -130,21 +130,23 @@ def chunks(
             if written < chunk_end and index < len(pieces) and not pausing:
                 continue
             t_ms = times[written - 1] if started else times[0]
-            yield Chunk(t_ms, chunk, channel)
+            yield t_ms, _joined(chunk, channel)
             chunk, started = [], True
             chunk_end = written + profile.tokens_per_chunk - (written - chunk_end) % 1
             while pauses and written >= pauses[-1]:
                 pauses.pop()
-                yield Chunk(t_ms, [], "tool")
+                yield t_ms, Delta("tool", "", 0)
 
 
-def _event(t_ms: float, chunk: Sequence[Piece], channel: Channel) -> Event:
-    return Event(
-        t_ms=round(t_ms, 6),
-        text="".join([piece.text for piece in chunk]),
-        tokens=sum([piece.tokens for piece in chunk]),
-        token_ids=[token_id for piece in chunk for token_id in piece.token_ids or ()] or None,
-        channel=channel,
+def _joined(pieces: Sequence[Piece], channel: Channel) -> Delta:
+    if len(pieces) == 1:
+        text, tokens, token_ids = pieces[0]
+        return Delta(channel, text, tokens, None, token_ids)
+    return Delta(
+        channel,
+        text="".join([piece.text for piece in pieces]),
+        tokens=sum([piece.tokens for piece in pieces]),
+        token_ids=[token_id for piece in pieces for token_id in piece.token_ids or ()] or None,
     )
 
 

@@ -5,7 +5,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from emulator.errors import InputError
-from emulator.records.run import Event, Metrics, Run
+from emulator.records.event import Event
+from emulator.records.run import Metrics, Run
 from emulator.timing.profile import Profile
 from emulator.timing.regression import percentile
 from emulator.timing.schedule import expected_metrics, token_times
@@ -36,7 +37,7 @@ def sample_metrics(profile: Profile, run: Run, seeds: Iterable[int]) -> list[Met
 
 def expected_given_escalations(profile: Profile, run: Run) -> Metrics | None:
     """The prediction if the router's decisions were known: what is left is the error of the timing alone."""
-    if not profile.escalation or not run.events or run.events[0].score is None:
+    if not profile.escalation or run.mode != "routed":
         return None
     escalated = [position for position, event in enumerate(run.events) if event.escalated]
     if escalated and escalated[-1] >= run.metrics.output_tokens:
@@ -62,6 +63,7 @@ def twin(profile: Profile, run: Run) -> Run:
         for index, (event, count) in enumerate(zip(run.events, written, strict=True))
     ]
     return Run(
+        origin="emulated",
         events=events,
         text=run.text,
         metrics=expected,

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from emulator.analysis.bursts import bursts, is_speculative
+from emulator.analysis.bursts import bursts
 from emulator.errors import InputError
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.timing.fit import fit
 from emulator.timing.profile import Duration, Profile
 from emulator.timing.schedule import token_times
@@ -65,12 +66,12 @@ class _Calls:
 
 
 def has_decisions(run: Run) -> bool:
-    return is_speculative(run) or bool(run.events and run.events[0].score is not None)
+    return run.mode in ("routed", "speculative") and bool(run.calls)
 
 
 def small_model_profile(run: Run) -> Profile:
     """The small model's speed, as far as the run shows it."""
-    if not is_speculative(run):
+    if run.mode != "speculative":
         return fit([run])
     # Its first draft includes reading the prompt.
     if len(steps := [burst for burst in bursts(run) if burst.events[0].small_steps]) < 2:
@@ -92,7 +93,7 @@ def what_if(run: Run, scenario: Scenario) -> dict[str, Outcome]:
         token_times(profile.changed(**plain), len(events), prompt_tokens=prompt_tokens, typical=True)
         for profile in (scenario.small, scenario.large)
     )
-    if is_speculative(run):
+    if run.mode == "speculative":
         name, gaps = "Speculative", _speculative_gaps(run, scenario.small, calls)
     else:
         name, gaps = "Routed", _routed_gaps(events, prompt_tokens, small, calls)

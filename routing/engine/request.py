@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from emulator.errors import InputError
-from emulator.records.run import Event, Run, Source, Status
+from emulator.records.event import Event, Source
+from emulator.records.run import Run, Status
 from routing.backends.interface import BLOCK_TOKENS, Floats, Output
 from routing.engine.context import Context
 from routing.engine.text_stream import TextStream

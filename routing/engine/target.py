@@ -38,7 +38,7 @@ class EngineTarget:
         finally:
             stream.cancel()
             run = stream.result()
-            run.settings = self._prepared.settings
+            run.settings = self._prepared.settings  # type: ignore[assignment]
             # The plan's own requests are meant to share the processor. Anyone else's are not.
             if (run.concurrency or 1) > self._most_in_flight or met_heavy_work(run):
                 run.notes.append(SHARED_NOTE)

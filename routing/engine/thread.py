@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from routing.engine.engine import Engine, EngineMetrics
 from routing.engine.request import Policy, Request, Update
 from routing.settings import Sampling

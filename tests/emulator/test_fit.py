@@ -4,7 +4,8 @@ import pytest
 
 from emulator.analysis.compare import compare, cross_validate
 from emulator.errors import InputError
-from emulator.records.run import Event, Metrics, Run
+from emulator.records.event import Event
+from emulator.records.run import Metrics, Run
 from emulator.text.tokenizing import Piece
 from emulator.timing.fit import fit
 from emulator.timing.profile import Profile

@@ -8,7 +8,8 @@ import pytest
 from emulator.errors import InputError
 from emulator.files.reading import read_text
 from emulator.files.writing import write_atomically
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.records.trace import load_trace, save_trace
 from emulator.text.prompts import read_prompts
 from emulator.text.script import load_script

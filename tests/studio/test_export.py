@@ -4,7 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.records.trace import save_trace
 
 

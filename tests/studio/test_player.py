@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from emulator.records.run import Event
+from emulator.records.event import Event
 from emulator.timing.emulation import sample_text
 from emulator.timing.profile import Profile
 from tests.conftest import HOSTILE

@@ -7,7 +7,8 @@ from typer import Option
 
 from emulator.errors import InputError
 from emulator.files.reading import read_text
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
 from emulator.timing import emulation
 from emulator.timing.pacing import paced

@@ -7,19 +7,10 @@ from typer import Argument, Option
 
 from emulator.errors import require_extra
 from emulator.progress import format_bytes
+from emulator.records.call import Mode
 from emulator.records.run import Run
 from emulator.timing.profile import save_profile
-from routing.settings import (
-    DEFAULT_SHARE,
-    Draft,
-    Drafting,
-    Generation,
-    Mode,
-    ModelPair,
-    Routing,
-    Sampling,
-    implied_mode,
-)
+from routing.settings import DEFAULT_SHARE, Draft, Drafting, Generation, ModelPair, Routing, Sampling, implied_mode
 from tokenpace.cli.model_options import with_model_options
 from tokenpace.cli.terminal import (
     JsonOption,

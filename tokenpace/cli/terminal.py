@@ -11,7 +11,8 @@ import typer
 
 from emulator.files.writing import check_writable
 from emulator.progress import OnProgress, Progress
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.records.trace import save_trace, trace_json
 from tokenpace.reports.formatting import Figure, Table
 from tokenpace.reports.many_runs import failure_reasons

@@ -1,17 +1,9 @@
 """One run as labelled figures and tables."""
 
-from emulator.analysis.bursts import draft_totals, is_speculative
-from emulator.records.run import COMPONENTS, Run
+from emulator.analysis.bursts import draft_totals
+from emulator.records.run import Run
 from emulator.timing.emulation import count_words
 from tokenpace.reports.formatting import Figure, Table, duration, percent, rate
-
-_COMPONENT_NAMES = {
-    "small": "Small model",
-    "router": "Router",
-    "draft": "Lookup or draft head",
-    "large": "Large model",
-    "network": "Network",
-}
 
 
 def text_figures(run: Run) -> list[Figure]:
@@ -39,7 +31,7 @@ def timing_figures(run: Run) -> list[Figure]:
 def generation_figures(run: Run) -> list[Figure]:
     tokens = run.metrics.output_tokens
     figures = [*timing_figures(run), Figure("Tokens", f"{tokens:,}", f"After a prompt of {run.prompt_tokens} tokens.")]
-    if "threshold" in run.settings:
+    if run.mode == "routed":
         escalated = run.escalated_tokens()
         meaning = f"The large model writes a token that the {run.settings['router']} router scores below this."
         figures += [
@@ -63,13 +55,19 @@ def generation_tables(run: Run) -> list[Table]:
     places = enumerate(draft_totals([run]).by_position, 1)
     rows = [[str(place), f"{judged:,}", f"{kept:,}", percent(100 * kept / judged)] for place, (judged, kept) in places]
     acceptance = Table("Acceptance by place in the draft", ["Place", "Judged", "Accepted", "Share"], rows)
-    return [_time_by_component(run), *[acceptance] * bool(rows)]
+    return [_time_by_component(run), acceptance] if rows else [_time_by_component(run)]
 
 
 def _time_by_component(run: Run) -> Table:
     total_ms = run.metrics.e2e_ms or 0
-    unused = ("router", "network") if is_speculative(run) else ("draft",)
-    parts = {_COMPONENT_NAMES[each]: run.component_ms(each) for each in COMPONENTS if each not in unused}
+    parts = {"Small model": sum(call.ms for call in run.calls_to("small"))}
+    if run.mode == "speculative":
+        parts["Lookup or draft head"] = run.component_ms("draft")
+    else:
+        parts["Router"] = run.component_ms("router")
+    parts["Large model"] = sum(call.ms for call in run.calls_to("large"))
+    if run.mode != "speculative":
+        parts["Network"] = sum(call.network_ms for call in run.calls)
     parts["Sampling, queue and other"] = max(0, total_ms - sum(parts.values()))
     rows = [[name, duration(ms), percent(100 * ms / total_ms if total_ms else None)] for name, ms in parts.items()]
     return Table("Where the time went", ["Part", "Time", "Share"], rows)

@@ -1,4 +1,4 @@
-"""Routes a request, holds it in the queue if need be, and sends its source's steps in its API's shape."""
+"""Routes a request, holds it in the queue if need be, and sends its source's deltas in its API's shape."""
 
 import asyncio
 import json
@@ -10,13 +10,14 @@ from typing import Any, Protocol
 
 from emulator.errors import InputError, TokenpaceError
 from emulator.files.reading import parse_json
+from emulator.records.event import Delta
 from tokenpace.server.access import allow_origin, check_key
 from tokenpace.server.apis.base import Writer
 from tokenpace.server.apis.completions import ChatWriter, CompletionWriter
 from tokenpace.server.apis.messages import MessagesWriter
 from tokenpace.server.apis.responses import ResponsesWriter
 from tokenpace.server.connection import AsgiMessage, Connection, Receive, Send
-from tokenpace.server.exchange import ApiError, Ask, DroppedError, Step
+from tokenpace.server.exchange import ApiError, Ask, DroppedError
 from tokenpace.server.faults import MALFORMED, choose_fault, refuse_if, with_fault
 from tokenpace.server.ledger import BEHIND_MS, Call, Ledger
 from tokenpace.server.settings import ServerSettings
@@ -36,8 +37,8 @@ class Source(Protocol):
     @property
     def model_names(self) -> list[str]: ...
 
-    def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
-        """First `ACCEPTED`, then each step when it is due."""
+    def deltas(self, ask: Ask, call: Call) -> AsyncGenerator[Delta]:
+        """First `ACCEPTED`, then each delta when it is due."""
 
 
 class Server:
@@ -121,9 +122,9 @@ class Server:
             raise ApiError(400, f"Max tokens times n is over this server's limit of {settings.max_reply_tokens:,}.")
         fault = choose_fault(settings, ask.headers, call.number)
         refuse_if(fault)
-        async with self._place(call), aclosing(self.source.steps(ask, call)) as steps:
-            await anext(steps)
-            async with aclosing(with_fault(steps, fault, settings, call) if fault else steps) as sent:
+        async with self._place(call), aclosing(self.source.deltas(ask, call)) as deltas:
+            await anext(deltas)
+            async with aclosing(with_fault(deltas, fault, settings, call) if fault else deltas) as sent:
                 await (_stream if ask.stream else _send_whole)(connection, call, writer_class(ask, call.usage), sent)
 
     @asynccontextmanager
@@ -146,11 +147,11 @@ class Server:
             self._places.release()
 
 
-async def _stream(connection: Connection, call: Call, writer: Writer, steps: AsyncIterator[Step]) -> None:
+async def _stream(connection: Connection, call: Call, writer: Writer, deltas: AsyncIterator[Delta]) -> None:
     await connection.begin_stream()
     try:
-        async for step in steps:
-            events = step.text if step is MALFORMED else writer.events(step, _note(call, writer, step))
+        async for delta in deltas:
+            events = delta.text if delta is MALFORMED else writer.events(delta, _note(call, writer, delta))
             if events and await connection.write(events) > BEHIND_MS / 1000:
                 call.slow_reader = True
         call.state, closing = "done", writer.closing()
@@ -159,13 +160,13 @@ async def _stream(connection: Connection, call: Call, writer: Writer, steps: Asy
     await connection.write(closing, last=True)
 
 
-async def _send_whole(connection: Connection, call: Call, writer: Writer, steps: AsyncIterator[Step]) -> None:
+async def _send_whole(connection: Connection, call: Call, writer: Writer, deltas: AsyncIterator[Delta]) -> None:
     malformed = False
     try:
-        async for step in steps:
-            malformed |= step is MALFORMED
-            if step is not MALFORMED:
-                _note(call, writer, step)
+        async for delta in deltas:
+            malformed |= delta is MALFORMED
+            if delta is not MALFORMED:
+                _note(call, writer, delta)
     except DroppedError:
         await connection.respond(200, json.dumps(writer.whole()), sent_share=0.5)
         raise
@@ -174,15 +175,15 @@ async def _send_whole(connection: Connection, call: Call, writer: Writer, steps:
     await connection.respond(200, text[: len(text) // 2] if malformed else text)
 
 
-def _note(call: Call, writer: Writer, step: Step) -> bool:
-    if not step.finish_reason:
+def _note(call: Call, writer: Writer, delta: Delta) -> bool:
+    if not delta.finish_reason:
         call.e2e_ms = call.elapsed_ms()
         if call.ttft_ms is None:
             call.ttft_ms, call.state = call.e2e_ms, "streaming"
-        call.usage.output_tokens += step.tokens
-        if step.channel == "reasoning":
-            call.usage.reasoning_tokens += step.tokens
-    return writer.choices[step.choice].add(step)
+        call.usage.output_tokens += delta.tokens
+        if delta.channel == "reasoning":
+            call.usage.reasoning_tokens += delta.tokens
+    return writer.choices[delta.choice].add(delta)
 
 
 def _document(body: bytes) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from emulator.records.run import Channel
+from emulator.records.event import Channel, Delta
 
 
 class ApiError(Exception):
@@ -51,26 +51,12 @@ class Ask:
         return next((each["content"] for each in reversed(self.conversation) if each["role"] == "user"), "")
 
 
-class Step(NamedTuple):
-    """Some output of one choice, or its end."""
-
-    choice: int
-    channel: Channel
-    text: str
-    tokens: int = 1
-    tool_name: str | None = None
-    """Set when a new tool call begins."""
-    finish_reason: str | None = None
-    stop_string: str | None = None
-    token_ids: list[int] | None = None
-
-
-ACCEPTED = Step(0, "answer", "", 0)
+ACCEPTED = Delta("answer", "", 0)
 """What a source yields first, once nothing is left that could refuse the request."""
 
 
-def ending(choice: int, finish_reason: str, stop_string: str | None = None) -> Step:
-    return Step(choice, "answer", "", 0, finish_reason=finish_reason, stop_string=stop_string)
+def ending(choice: int, finish_reason: str, stop_string: str | None = None) -> Delta:
+    return Delta("answer", "", 0, choice=choice, finish_reason=finish_reason, stop_string=stop_string)
 
 
 @dataclass
@@ -97,17 +83,17 @@ class Choice:
     def text(self, channel: Channel) -> str:
         return "".join(part.text for part in self.parts if part.channel == channel)
 
-    def add(self, step: Step) -> bool:
-        """True if the step begins a part."""
-        if step.finish_reason:
-            self.finish_reason, self.stop_string = step.finish_reason, step.stop_string
+    def add(self, delta: Delta) -> bool:
+        """True if the delta begins a part."""
+        if delta.finish_reason:
+            self.finish_reason, self.stop_string = delta.finish_reason, delta.stop_string
             return False
-        begins = not self.parts or self.parts[-1].channel != step.channel or step.tool_name is not None
+        begins = not self.parts or self.parts[-1].channel != delta.channel or delta.tool_name is not None
         if begins:
-            self.parts.append(Part(step.channel, step.tool_name))
-        self.parts[-1].texts.append(step.text)
-        if step.token_ids:
-            self.token_ids += step.token_ids
+            self.parts.append(Part(delta.channel, delta.tool_name))
+        self.parts[-1].texts.append(delta.text)
+        if delta.token_ids:
+            self.token_ids += delta.token_ids
         return begins
 
 

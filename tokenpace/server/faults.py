@@ -6,12 +6,13 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import cast, get_args
 
-from tokenpace.server.exchange import ApiError, DroppedError, Step
+from emulator.records.event import Delta
+from tokenpace.server.exchange import ApiError, DroppedError
 from tokenpace.server.ledger import Call
 from tokenpace.server.settings import Fault, ServerSettings
 
 FAULTS: tuple[Fault, ...] = get_args(Fault)
-MALFORMED = Step(0, "answer", 'data: {"choices":[{"delta":{"cont\n\n', 0)
+MALFORMED = Delta("answer", 'data: {"choices":[{"delta":{"cont\n\n', 0)
 """Stands for a chunk whose JSON is cut off."""
 
 _HEADER = "x-tokenpace-fault"
@@ -43,16 +44,16 @@ def refuse_if(fault: Fault | None) -> None:
 
 
 async def with_fault(
-    steps: AsyncGenerator[Step], fault: Fault, settings: ServerSettings, call: Call
-) -> AsyncGenerator[Step]:
-    """The fault strikes after one of the first few steps, or before the end if that comes sooner."""
+    deltas: AsyncGenerator[Delta], fault: Fault, settings: ServerSettings, call: Call
+) -> AsyncGenerator[Delta]:
+    """The fault strikes after one of the first few deltas, or before the end if that comes sooner."""
     before = _rng(settings, -call.number).randint(1, _MOST_STEPS_BEFORE)
-    async with aclosing(steps):
+    async with aclosing(deltas):
         if fault == "hang":
             await asyncio.sleep(_LONGEST_HANG_S)
             raise DroppedError
-        async for step in steps:
-            if before == 0 or (before > 0 and step.finish_reason):
+        async for delta in deltas:
+            if before == 0 or (before > 0 and delta.finish_reason):
                 before = 0
                 if fault == "error":
                     raise ApiError(500, "The model failed in mid-stream. (A fault that tokenpace was asked for.)")
@@ -64,7 +65,7 @@ async def with_fault(
                     call.held_ms += settings.stall_ms
                     await asyncio.sleep(settings.stall_ms / 1000)
             before -= 1
-            yield step
+            yield delta
 
 
 def _rng(settings: ServerSettings, number: int) -> random.Random:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from tokenpace.reports.formatting import duration
 
 _DRAFTERS = {"small": "the small model", "ngram": "n-gram lookup", "eagle": "the draft head"}

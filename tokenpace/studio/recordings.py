@@ -10,7 +10,7 @@ from emulator.records.trace import load_trace
 @cache
 def recorded_modes() -> dict[str, Run]:
     """The default prompt in each mode. `scripts/record.py` makes both files."""
-    return {run.settings["mode"]: run for run in load_trace(asset_path("recorded", "modes.json"))}
+    return {str(run.mode): run for run in load_trace(asset_path("recorded", "modes.json"))}
 
 
 @cache

@@ -14,8 +14,9 @@ from typing import Any
 from emulator.errors import InputError
 from emulator.files.assets import asset_path
 from emulator.files.reading import read_text
+from emulator.records.event import Event
 from emulator.records.playable import playable_events
-from emulator.records.run import Event, Run
+from emulator.records.run import Run
 from emulator.timing.profile import Profile
 from tokenpace.reports.formatting import short_name
 from tokenpace.reports.one_run import describe_run, text_figures
@@ -99,17 +100,19 @@ def race(runs: Sequence[Run], **parts: Any) -> Scene:
 
 def _title(index: int, runs: Sequence[Run]) -> str:
     """Runs in different modes are told apart by those, and others by their models or profiles."""
-    modes = [str(run.settings.get("mode", "")) for run in runs]
+    modes = [run.mode if run.origin == "local" and run.mode else "" for run in runs]
     title = (runs[index].model or "Recorded run").removeprefix("Emulated: ")
     if modes[index]:
-        title = modes[index][:20].title() if len(set(modes)) > 1 else short_name(title)
+        title = modes[index].title() if len(set(modes)) > 1 else short_name(title)
     if title == Profile().name:
         return LANE_LETTERS[index] if len(runs) > 1 else "Emulated stream"
     return f"{LANE_LETTERS[index]}: {title}" if len(runs) > 1 else title
 
 
 def _describe_timing(run: Run) -> str:
+    if run.origin != "emulated":
+        return f"Recorded · {describe_run(run)}"
     try:
         return describe_profile(Profile(**run.settings["profile"]))
-    except (KeyError, TypeError, ValueError):
-        return f"Recorded · {describe_run(run)}"
+    except (KeyError, TypeError, ValueError):  # A twin or a what-if, or settings that were edited in the file.
+        return describe_run(run)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import gradio as gr
 
 from emulator.errors import TokenpaceError
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from emulator.records.trace import save_trace
 from emulator.timing.fit import fit
 from emulator.timing.profile import Profile, save_profile

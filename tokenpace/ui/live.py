@@ -4,7 +4,8 @@ from collections.abc import Callable, Generator, Sequence
 
 from emulator.errors import TokenpaceError
 from emulator.progress import Progress
-from emulator.records.run import Event, Run
+from emulator.records.event import Event
+from emulator.records.run import Run
 from routing.settings import Generation
 from routing.workbench import Prepared, shared_workbench
 from tokenpace.reports.formatting import duration, short_name

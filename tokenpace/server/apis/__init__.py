@@ -1,1 +1,1 @@
-"""Each API reads its request into an `Ask`, and writes a reply's steps in its own shape."""
+"""Each API reads its request into an `Ask`, and writes a reply's deltas in its own shape."""

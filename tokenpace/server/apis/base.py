@@ -9,8 +9,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from emulator.records.event import Delta
 from emulator.validation import checked_unicode
-from tokenpace.server.exchange import ApiError, Ask, Choice, Step, Tool, Usage
+from tokenpace.server.exchange import ApiError, Ask, Choice, Tool, Usage
 
 Json = dict[str, Any]
 StopString = Annotated[str, Field(max_length=1000)]
@@ -59,8 +60,8 @@ class Writer(ABC):
     def read(document: Json) -> Ask: ...
 
     @abstractmethod
-    def events(self, step: Step, begins_part: bool) -> str:
-        """For a step that has just been added to its choice."""
+    def events(self, delta: Delta, begins_part: bool) -> str:
+        """For a delta that has just been added to its choice."""
 
     @abstractmethod
     def whole(self) -> Json: ...

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from emulator.records.event import Delta
 from emulator.validation import checked_unicode, validate
 from tokenpace.server.apis.base import (
     Body,
@@ -21,7 +22,7 @@ from tokenpace.server.apis.base import (
     stop_strings,
     tool_to_call,
 )
-from tokenpace.server.exchange import ApiError, Ask, Choice, Part, Step
+from tokenpace.server.exchange import ApiError, Ask, Choice, Part
 
 _CHUNK_END = '"logprobs":null,"finish_reason":null}]}\n\n'
 
@@ -63,10 +64,10 @@ class CompletionWriter(Writer):
         ask.prompt = checked_unicode(prompt) if isinstance(prompt, str) else prompt
         return ask
 
-    def events(self, step: Step, begins_part: bool) -> str:
-        if step.channel != "answer":
+    def events(self, delta: Delta, begins_part: bool) -> str:
+        if delta.channel != "answer":
             return ""
-        return self._chunk(step, {"text": step.text})
+        return self._chunk(delta, {"text": delta.text})
 
     def closing(self) -> str:
         # Unasked, a chunk with no choices would break clients that read `choices[0]`.
@@ -88,9 +89,9 @@ class CompletionWriter(Writer):
     def _head(self, kind: str) -> Json:
         return {"id": f"{self._id_prefix}-{self.id}", "object": kind, "created": self.created, "model": self.ask.model}
 
-    def _chunk(self, step: Step, content: Json) -> str:
-        choice = {"index": step.choice, **content, "logprobs": None, "finish_reason": step.finish_reason}
-        return event(self._head(self._chunk_object) | {"choices": [choice | self._token_ids(step.token_ids)]})
+    def _chunk(self, delta: Delta, content: Json) -> str:
+        choice = {"index": delta.choice, **content, "logprobs": None, "finish_reason": delta.finish_reason}
+        return event(self._head(self._chunk_object) | {"choices": [choice | self._token_ids(delta.token_ids)]})
 
     def _token_ids(self, token_ids: list[int] | None) -> Json:
         return {"token_ids": token_ids or []} if self.ask.body.get("return_token_ids") else {}
@@ -117,21 +118,21 @@ class ChatWriter(CompletionWriter):
         ask.messages, ask.tool = conversation(body.messages), tool_to_call(body, body.messages)
         return ask
 
-    def events(self, step: Step, begins_part: bool) -> str:
-        if step.channel == "answer" and not (
-            begins_part or step.finish_reason or self.ask.body.get("return_token_ids")
+    def events(self, delta: Delta, begins_part: bool) -> str:
+        if delta.channel == "answer" and not (
+            begins_part or delta.finish_reason or self.ask.body.get("return_token_ids")
         ):
             # Nearly every event, so only its text is encoded.
-            text = encode_basestring_ascii(step.text)
-            return f'{self._opening}{step.choice},"delta":{{"content":{text}}},{_CHUNK_END}'
-        parts = self.choices[step.choice].parts
-        delta: Json = {"role": "assistant"} if len(parts) == begins_part else {}
-        if step.channel == "tool":
-            call = _call(parts[-1], step.text) if begins_part else {"function": {"arguments": step.text}}
-            delta["tool_calls"] = [{"index": sum(part.channel == "tool" for part in parts) - 1, **call}]
-        elif not step.finish_reason:
-            delta["reasoning_content" if step.channel == "reasoning" else "content"] = step.text
-        return self._chunk(step, {"delta": delta})
+            text = encode_basestring_ascii(delta.text)
+            return f'{self._opening}{delta.choice},"delta":{{"content":{text}}},{_CHUNK_END}'
+        parts = self.choices[delta.choice].parts
+        fields: Json = {"role": "assistant"} if len(parts) == begins_part else {}
+        if delta.channel == "tool":
+            call = _call(parts[-1], delta.text) if begins_part else {"function": {"arguments": delta.text}}
+            fields["tool_calls"] = [{"index": sum(part.channel == "tool" for part in parts) - 1, **call}]
+        elif not delta.finish_reason:
+            fields["reasoning_content" if delta.channel == "reasoning" else "content"] = delta.text
+        return self._chunk(delta, {"delta": fields})
 
     @cached_property
     def _opening(self) -> str:

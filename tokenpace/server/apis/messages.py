@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pydantic import Field
 
+from emulator.records.event import Delta
 from emulator.validation import validate
 from tokenpace.server.apis.base import (
     Body,
@@ -17,7 +18,7 @@ from tokenpace.server.apis.base import (
     stop_strings,
     tool_to_call,
 )
-from tokenpace.server.exchange import ApiError, Ask, Part, Step
+from tokenpace.server.exchange import ApiError, Ask, Part
 
 _STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use"}
 _DELTAS = {
@@ -59,22 +60,22 @@ class MessagesWriter(Writer):
             tool=tool_to_call(body, body.messages),
         )
 
-    def events(self, step: Step, begins_part: bool) -> str:
+    def events(self, delta: Delta, begins_part: bool) -> str:
         parts, events = self.choices[0].parts, []
         last = len(parts) - 1
         if len(parts) == begins_part:
             start: Json = self.whole() | {"content": [], "stop_reason": None, "stop_sequence": None}
             events.append(_event("message_start", message=start))
-        if (begins_part or step.finish_reason) and (ended := last - begins_part) >= 0:
+        if (begins_part or delta.finish_reason) and (ended := last - begins_part) >= 0:
             if parts[ended].channel == "reasoning":
                 signature = {"type": "signature_delta", "signature": _SIGNATURE}
                 events.append(_event("content_block_delta", index=ended, delta=signature))
             events.append(_event("content_block_stop", index=ended))
         if begins_part:
             events.append(_event("content_block_start", index=last, content_block=_block(parts[-1], "")))
-        if not step.finish_reason:
-            kind, key = _DELTAS[step.channel]
-            events.append(_event("content_block_delta", index=last, delta={"type": kind, key: step.text}))
+        if not delta.finish_reason:
+            kind, key = _DELTAS[delta.channel]
+            events.append(_event("content_block_delta", index=last, delta={"type": kind, key: delta.text}))
         return "".join(events)
 
     def closing(self) -> str:

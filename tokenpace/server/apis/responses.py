@@ -1,8 +1,9 @@
 """OpenAI's `/v1/responses`. Nothing is stored, so `previous_response_id` is ignored."""
 
+from emulator.records.event import Delta
 from emulator.validation import validate
 from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, conversation, event, tool_to_call
-from tokenpace.server.exchange import ApiError, Ask, Part, Step
+from tokenpace.server.exchange import ApiError, Ask, Part
 
 _ID_PREFIXES = {"answer": "msg", "reasoning": "rs", "tool": "fc"}
 _TEXT_EVENTS = {"answer": "output_text", "reasoning": "reasoning_summary_text", "tool": "function_call_arguments"}
@@ -33,20 +34,20 @@ class ResponsesWriter(Writer):
             tool=tool_to_call(body, items),
         )
 
-    def events(self, step: Step, begins_part: bool) -> str:
+    def events(self, delta: Delta, begins_part: bool) -> str:
         parts, events = self.choices[0].parts, []
         last = len(parts) - 1
         if not self._sent:
             begun: Json = self.whole() | {"status": "in_progress", "output": [], "usage": None}
             events += [self._event(f"response.{kind}", response=begun) for kind in ("created", "in_progress")]
-        if (begins_part or step.finish_reason) and (ended := last - begins_part) >= 0:
+        if (begins_part or delta.finish_reason) and (ended := last - begins_part) >= 0:
             events += self._end_item(ended, parts[ended])
         if begins_part:
             events.append(self._event("response.output_item.added", output_index=last, item=_item(parts[-1], False)))
-            if kind := _PART_EVENTS.get(step.channel):
+            if kind := _PART_EVENTS.get(delta.channel):
                 events.append(self._about(last, f"{kind}.added", part=_content(parts[-1], "")))
-        if not step.finish_reason:
-            events.append(self._about(last, f"{_TEXT_EVENTS[step.channel]}.delta", delta=step.text))
+        if not delta.finish_reason:
+            events.append(self._about(last, f"{_TEXT_EVENTS[delta.channel]}.delta", delta=delta.text))
         return "".join(events)
 
     def closing(self) -> str:

@@ -6,11 +6,12 @@ from collections.abc import AsyncGenerator, Iterator
 from itertools import chain, islice
 from operator import itemgetter
 
+from emulator.records.event import Delta
 from emulator.text.tokenizing import load_splitter
 from emulator.timing.emulation import sample_thoughts
 from emulator.timing.profile import Profile
-from emulator.timing.schedule import chunks
-from tokenpace.server.exchange import ACCEPTED, Ask, Step, ending
+from emulator.timing.schedule import timed_deltas
+from tokenpace.server.exchange import ACCEPTED, Ask, ending
 from tokenpace.server.ledger import Call
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.content import Replies, Reply
@@ -23,7 +24,7 @@ from tokenpace.server.sources.timing import (
     seed_for,
 )
 
-Timed = Iterator[tuple[float, Step]]
+Timed = Iterator[tuple[float, Delta]]
 
 _INLINE_TOKENS = 4000
 _BATCH_STEPS = 24
@@ -36,7 +37,7 @@ class Emulated:
         self._splitter = load_splitter(settings.tokenizer)
         self._replies = Replies(settings, self._splitter)
 
-    async def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
+    async def deltas(self, ask: Ask, call: Call) -> AsyncGenerator[Delta]:
         profile, seed = profile_for(ask, self.settings), seed_for(ask, call, self.settings)
         call.usage.prompt_tokens = await count_prompt(ask, self._splitter)
         arguments = (ask, profile, seed, call.usage.prompt_tokens)
@@ -45,13 +46,13 @@ class Emulated:
         yield ACCEPTED
         if profile.load_ttft_ms or profile.load_tpot_ms:
             delay = LoadDelay(profile, call)
-            for t_ms, step in planned:
-                await delay.until(t_ms, step.tokens if step.choice == 0 else 0)
-                yield step
+            for t_ms, delta in planned:
+                await delay.until(t_ms, delta.tokens if delta.choice == 0 else 0)
+                yield delta
         else:
-            for t_ms, step in planned:
+            for t_ms, delta in planned:
                 await call.until(t_ms)
-                yield step
+                yield delta
 
     def _plan(self, ask: Ask, profile: Profile, seed: int, prompt_tokens: int) -> Timed:
         # As on a real server, thinking counts against the limit. A completion has nowhere to put it.
@@ -69,18 +70,13 @@ class Emulated:
 def _timed(ask: Ask, reply: Reply, profile: Profile, seed: int, prompt_tokens: int, choice: int) -> Timed:
     tool_name = ask.tool.name if ask.tool else None
     t_ms = profile.wait_ms(prompt_tokens)
-    for t_ms, pieces, channel in chunks(
+    for t_ms, delta in timed_deltas(
         profile, reply.pieces, seed, prompt_tokens=prompt_tokens, thoughts=sample_thoughts()
     ):
-        if not pieces:
+        if not delta.tokens:
             continue  # The mark of a tool pause; the gap after it remains.
-        if len(pieces) == 1:
-            text, tokens, _ = pieces[0]
-        else:
-            text, tokens = "".join([piece.text for piece in pieces]), sum([piece.tokens for piece in pieces])
-        if ask.tool and channel == "answer":
-            yield t_ms, Step(choice, "tool", text, tokens, tool_name)
+        if ask.tool and delta.channel == "answer":
+            delta = delta._replace(channel="tool", tool_name=tool_name)
             tool_name = None
-        else:
-            yield t_ms, Step(choice, channel, text, tokens)
+        yield t_ms, delta._replace(choice=choice) if choice else delta
     yield t_ms, ending(choice, reply.finish_reason, reply.stop_string)

@@ -5,11 +5,12 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 from functools import partial
 
+from emulator.records.event import Delta
 from routing.engine.engine import Engine
 from routing.engine.request import Request, Update
 from routing.settings import MAX_PROMPT_CHARACTERS, Sampling
 from routing.workbench import Prepared, Workbench
-from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, Step, ending
+from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, ending
 from tokenpace.server.ledger import Call
 
 _PASSED_ON = ("temperature", "top_k", "top_p", "repetition_penalty", "seed", "stop_token_ids", "ignore_eos")
@@ -23,7 +24,7 @@ class Generated:
             models["large"].name if prepared.generation.mode == "speculative" else next(iter(models.values())).name
         ]
 
-    async def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
+    async def deltas(self, ask: Ask, call: Call) -> AsyncGenerator[Delta]:
         updates: asyncio.Queue[Update] = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
@@ -43,7 +44,7 @@ class Generated:
             while unfinished:
                 update = await updates.get()
                 for event in update.events:
-                    yield Step(update.sample, "answer", event.text, event.tokens, token_ids=event.token_ids)
+                    yield Delta("answer", event.text, event.tokens, choice=update.sample, token_ids=event.token_ids)
                 if run := update.run:
                     run.raise_if_failed()
                     unfinished -= 1

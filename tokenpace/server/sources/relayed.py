@@ -6,15 +6,15 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from emulator.client.decoding import Delta
 from emulator.client.endpoint import Endpoint
 from emulator.client.exchange import Exchange, open_client
 from emulator.errors import TokenpaceError
+from emulator.records.event import Delta
 from emulator.records.run import Run
 from emulator.records.trace import MAX_RUNS, load_trace, save_trace
 from emulator.text.tokenizing import APPROXIMATE, load_splitter
 from emulator.timing.schedule import token_times
-from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, Step, ending
+from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, ending
 from tokenpace.server.ledger import Call
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.timing import LoadDelay, count_prompt, profile_for, profile_names, seed_for
@@ -36,7 +36,7 @@ class Relayed:
         self._recorded: list[Run] = load_trace(settings.record) if settings.record and settings.record.exists() else []
         self._saving = asyncio.Lock()
 
-    async def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
+    async def deltas(self, ask: Ask, call: Call) -> AsyncGenerator[Delta]:
         if ask.n > 1:
             raise ApiError(400, "n must be 1 when replies come from an upstream.")
         profile = profile_for(ask, self._settings).changed(thinking_tokens=0, tool_calls=0)
@@ -61,7 +61,7 @@ class Relayed:
                 for index, text in enumerate([piece.text for piece in pieces] or [delta.text]):
                     laps, place = divmod(max(sent - 1, 0), _PLANNED_TOKENS - 1)
                     await delay.until(times[place + bool(sent)] + laps * (times[-1] - times[0]), 1)
-                    yield Step(0, delta.channel, text, 1, None if index else delta.tool_name)
+                    yield Delta(delta.channel, text, 1, None if index else delta.tool_name)
                     sent += 1
                 delta = await arrived.get()
             await asyncio.shield(reading)

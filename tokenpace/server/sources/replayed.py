@@ -4,10 +4,11 @@ from collections.abc import AsyncGenerator, Sequence
 from itertools import cycle
 
 from emulator.errors import InputError
+from emulator.records.event import Delta
 from emulator.records.playable import playable_events
 from emulator.records.run import Run
 from tokenpace.server.apis.base import DEFAULT_MODEL
-from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, DroppedError, Step, ending
+from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, DroppedError, ending
 from tokenpace.server.ledger import Call
 
 
@@ -18,7 +19,7 @@ class Replayed:
         self.model_names = [DEFAULT_MODEL]
         self._runs = cycle(runs)
 
-    async def steps(self, ask: Ask, call: Call) -> AsyncGenerator[Step]:
+    async def deltas(self, ask: Ask, call: Call) -> AsyncGenerator[Delta]:
         run = next(self._runs)
         events = [event for event in playable_events(run) if event.text or event.tokens]
         failure = ApiError(500, f"The recorded run failed: {run.error}")
@@ -35,7 +36,7 @@ class Replayed:
             tool_name = (ask.tool.name if ask.tool else "tool") if event.channel == "tool" != channel else None
             channel = event.channel
             for choice in range(ask.n):
-                yield Step(choice, event.channel, event.text, event.tokens, tool_name)
+                yield Delta(event.channel, event.text, event.tokens, tool_name, choice=choice)
         if room >= 0 and run.status in ("failed", "incomplete"):
             raise failure if run.status == "failed" else DroppedError
         for choice in range(ask.n):

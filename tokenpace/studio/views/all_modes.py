@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from emulator.analysis.bursts import draft_totals
+from emulator.records.call import Mode
 from emulator.records.run import Run
-from routing.settings import Mode
 from tokenpace.reports.formatting import ABSENT, Table, duration, rate, short_name
 from tokenpace.studio.marks import mark_notes, parting
 from tokenpace.studio.scenes import Scene, lane, scene

@@ -29,7 +29,7 @@ def twin_lane(profile: Profile, run: Run | None = None) -> Lane:
 
 
 def recorded_lane(name: str, run: Run) -> Lane:
-    emulated = (run.model or "").startswith("Emulated: ")
+    emulated = run.origin == "emulated"
     title = run.model if emulated else short_name(run.model)
     return lane(
         name,

@@ -7,7 +7,7 @@ import gradio as gr
 from pydantic import Field
 
 from emulator.errors import InputError, TokenpaceError
-from emulator.records.run import Event
+from emulator.records.event import Event
 from emulator.text.script import Script, load_script
 from emulator.text.tokenizing import Piece
 from emulator.timing.emulation import sample_thoughts

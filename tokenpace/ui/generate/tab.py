@@ -6,7 +6,7 @@ from functools import partial
 import gradio as gr
 
 from emulator.errors import TokenpaceError
-from emulator.records.run import Event
+from emulator.records.event import Event
 from emulator.records.trace import save_trace
 from routing.router.evaluation import Evaluation, shipped_evaluation
 from routing.settings import DEFAULT_SHARE

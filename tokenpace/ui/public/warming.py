@@ -4,7 +4,8 @@ import logging
 import threading
 
 from emulator.errors import TokenpaceError
-from routing.settings import Generation, Mode, ModelPair, Routing
+from emulator.records.call import Mode
+from routing.settings import Generation, ModelPair, Routing
 from routing.workbench import shared_workbench
 
 _MODES: tuple[Mode, ...] = ("routed", "speculative")
