@@ -16,7 +16,9 @@ from tempfile import TemporaryDirectory
 import httpx2
 
 import tokenpace
-from emulator.client.framing import EventStream
+from emulator.client.endpoint import Endpoint
+from emulator.client.failures import describe_error
+from emulator.client.framing import parse_events
 from emulator.errors import InputError
 from emulator.measuring.plan import Plan
 from emulator.records.trace import trace_json
@@ -45,6 +47,12 @@ def past_the_limits(folder: Path, mock_url: str) -> Iterator[tuple[str, str, Wor
         if reply.is_client_error:
             raise InputError(reply.json()["error"]["message"])
 
+    def long_chunk() -> None:
+        try:
+            list(parse_events(b"data: " + b"x" * 9_000_000))
+        except httpx2.SSEError as error:
+            raise InputError(describe_error(Endpoint(url="127.0.0.1", model="m"), error)) from None
+
     def prompt(text: str) -> None:
         from routing.workbench import check_prompt
 
@@ -67,7 +75,7 @@ def past_the_limits(folder: Path, mock_url: str) -> Iterator[tuple[str, str, Wor
     yield "A million rows of CSV", "100,000", lambda: tokenpace.import_runs(many_rows)
     yield "A measurement's requests", "100", lambda: Plan.checked(prompts=["Hi"], requests=10**9)
     yield "A measurement's concurrency", "1000", lambda: Plan.checked(prompts=["Hi"], concurrency=[10**6])
-    yield "A chunk from a server", "8,000,000", lambda: EventStream().feed(b"data: " + b"x" * 9_000_000)
+    yield "A chunk from a server", "8,000,000", long_chunk
     yield "A request to the server", "8 MB", lambda: post(prompt="x" * 9_000_000)
     yield "A reply from the server", "200,000", lambda: post(prompt="x", max_tokens=10**9)
 
@@ -81,7 +89,7 @@ def _at_size(folder: Path, times: int) -> dict[str, Work]:
         "Emulating a text": lambda: tokenpace.emulate(text, Profile()),
         "Parsing Markdown": lambda: markdown_steps(markdown + str(random.random())),
         "Making a scene": lambda: race([long] * 4),
-        "Reading a stream": lambda: EventStream().feed(stream),
+        "Reading a stream": lambda: list(parse_events(stream)),
         "Loading a trace": lambda: tokenpace.import_runs(trace),
         "Fitting": lambda: tokenpace.fit(runs),
         "Comparing": lambda: tokenpace.compare(runs, Profile()),

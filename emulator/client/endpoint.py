@@ -1,33 +1,20 @@
 """Where a server is, which API it speaks, and how to ask it for a stream."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 from urllib.parse import urlsplit, urlunsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from emulator.client.apis import ADAPTERS, Api
+from emulator.client.apis.base import Conversation
 from emulator.validation import Settings, Text
 
-Api = Literal["chat", "completions", "ollama", "anthropic"]
-
 KEY_VARIABLE = "TOKENPACE_API_KEY"
-API_NAMES: dict[Api, str] = {
-    "chat": "OpenAI chat",
-    "completions": "OpenAI completions",
-    "ollama": "Ollama",
-    "anthropic": "Anthropic Messages",
-}
+API_NAMES = {api: adapter.title for api, adapter in ADAPTERS.items()}
 
-# Longer ones first, since one route ends in another.
-_APIS_BY_ROUTE: dict[str, Api] = {
-    "/chat/completions": "chat",
-    "/completions": "completions",
-    "/api/chat": "ollama",
-    "/api/generate": "ollama",
-    "/api": "ollama",
-    "/messages": "anthropic",
-}
+_APIS_BY_ROUTE = {route: api for api, adapter in ADAPTERS.items() for route in adapter.routes}
+_APIS_BY_HOST = {adapter.host: api for api, adapter in ADAPTERS.items() if adapter.host}
 
 
 class Endpoint(Settings):
@@ -64,8 +51,7 @@ class Endpoint(Settings):
 
     @property
     def protocol(self) -> Api:
-        parts = urlsplit(self.url)
-        by_host: Api = "anthropic" if parts.hostname == "api.anthropic.com" else "chat"
+        by_host = _APIS_BY_HOST.get(urlsplit(self.url).hostname or "", "chat")
         return self.api or _APIS_BY_ROUTE.get(self._given_route, by_host)
 
     @property
@@ -77,38 +63,17 @@ class Endpoint(Settings):
     def route(self) -> str:
         parts = urlsplit(self.url)
         base = parts.path.rstrip("/").removesuffix(self._given_route)
-        if self.protocol == "ollama":
-            path = base.removesuffix("/v1") + ("/api/generate" if self._given_route == "/api/generate" else "/api/chat")
-        else:
-            # A whole route, or a base that has a version of its own, is taken as it is.
-            versioned = self._given_route or any(part[:1] == "v" and part[1:2].isdigit() for part in base.split("/"))
-            route = next(route for route, api in _APIS_BY_ROUTE.items() if api == self.protocol)
-            path = base + ("" if versioned else "/v1") + route
-        return urlunsplit(parts._replace(path=path, fragment=""))
+        return urlunsplit(parts._replace(path=ADAPTERS[self.protocol].path(base, self._given_route), fragment=""))
 
     def headers(self) -> dict[str, str]:
         # A compressor would hold chunks back.
-        headers = {"Accept-Encoding": "identity", "User-Agent": "tokenpace"}
-        if self.protocol == "anthropic":
-            return headers | {"anthropic-version": "2023-06-01"} | ({"x-api-key": self._key} if self._key else {})
-        return headers | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        return {"Accept-Encoding": "identity", "User-Agent": "tokenpace"} | ADAPTERS[self.protocol].headers(self._key)
 
-    def body(self, messages: Sequence[Mapping[str, Any]], max_tokens: int | None) -> dict[str, Any]:
+    def body(self, messages: Conversation, max_tokens: int | None) -> dict[str, Any]:
+        if "max_completion_tokens" in self.extra_body:
+            max_tokens = None
         body: dict[str, Any] = {"model": self.model, "stream": True}
-        if self.protocol == "completions" or self._given_route == "/api/generate":
-            body["prompt"] = "\n\n".join(message["content"] for message in messages)
-        elif self.protocol == "anthropic":
-            body["system"] = "\n\n".join(each["content"] for each in messages if each["role"] == "system") or None
-            body["messages"] = [message for message in messages if message["role"] != "system"]
-        else:
-            body["messages"] = list(messages)
-        if self.protocol == "ollama":
-            body["options"] = {"num_predict": max_tokens or -1}
-        elif self.protocol == "anthropic":
-            body["max_tokens"] = max_tokens or 1024
-        else:
-            renamed = "max_completion_tokens" in self.extra_body
-            body |= {"max_tokens": None if renamed else max_tokens, "stream_options": {"include_usage": True}}
+        body |= ADAPTERS[self.protocol].body(messages, max_tokens, self._given_route)
         for name, value in self.extra_body.items():
             body[name] = body[name] | value if isinstance(body.get(name), dict) and isinstance(value, dict) else value
         return {name: value for name, value in body.items() if value is not None}
@@ -128,8 +93,7 @@ class Endpoint(Settings):
     @property
     def _given_route(self) -> str:
         path = urlsplit(self.url).path.rstrip("/")
-        found = next((route for route in _APIS_BY_ROUTE if path.endswith(route)), "")
-        return "" if found == "/api" and self.api != "ollama" else found
+        return max((route for route in _APIS_BY_ROUTE if path.endswith(route)), key=len, default="")
 
 
 def key_from_environment() -> str:

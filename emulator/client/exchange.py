@@ -2,25 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 
-from emulator.client.decoding import Decoder, join_surrogates
 from emulator.client.endpoint import Endpoint
 from emulator.client.failures import describe_error, describe_response
-from emulator.records.event import Delta, Event
-from emulator.records.run import Run, Status
-from emulator.text.counting import count_chunks
+from emulator.client.framing import lines_as_events, parse_events, with_prompt_ends
+from emulator.client.reply import Reply
+from emulator.records.event import Delta
+from emulator.records.run import Run
 from emulator.text.tokenizing import Splitter
 
 _ERROR_BODY_BYTES = 64_000
-_MAX_REPLY_CHARACTERS = 20_000_000
-_SAME_READ_MS = 0.5
 _DRAIN_S = 0.25
+
+
+class Message(NamedTuple):
+    """One event as the server sent it, with the output that it holds. An unnamed event is called "message"."""
+
+    event: str
+    data: str
+    deltas: list[Delta]
 
 
 def client_options(endpoint: Endpoint) -> dict[str, Any]:
@@ -46,106 +51,76 @@ class Exchange:
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._client, self._endpoint, self._body, self._clock = client, endpoint, body, clock
-        self.decoder = Decoder(endpoint.protocol)
+        self.reply = Reply(endpoint.protocol)
+        self.decoder = self.reply.adapter
         self.http_status: int | None = None
-        self.error: str | None = None
-        self._status: Status = "cancelled"
-        self._received: list[tuple[float, Delta]] = []
+        self._opening = b""
         self._started_at_ms = time.time() * 1000
+        self._read_ms = 0.0
 
-    async def deltas(self) -> AsyncGenerator[Delta]:
-        """The output as it arrives. A failure ends it quietly, and is in `error`."""
-        decoder = self.decoder
+    @property
+    def error(self) -> str | None:
+        return self.reply.error and self._endpoint.without_secrets(self.reply.error)
+
+    async def messages(self) -> AsyncGenerator[Message]:
+        """The events as they arrive. A failure ends them quietly, and is in `error`."""
+        reply = self.reply
         try:
             request = self._client.build_request("POST", self._endpoint.route(), json=self._body)
-            self._started_at_ms, started = time.time() * 1000, self._clock()
+            self._started_at_ms = time.time() * 1000
+            started = self._clock()
             async with aclosing(await self._client.send(request, stream=True)) as response:
                 self.http_status = response.status_code
-                reads, opening, size = response.aiter_bytes(), b"", 0
-                async for data in reads:
-                    t_ms = (self._clock() - started) * 1000
-                    opening += data[: _ERROR_BODY_BYTES - len(opening)]
-                    if not response.is_success and len(opening) == _ERROR_BODY_BYTES:
-                        break
-                    for delta in decoder.feed(data) if response.is_success else ():
-                        self._received.append((t_ms, delta))
-                        size += len(delta.text)
-                        yield delta
-                    if size > _MAX_REPLY_CHARACTERS:
-                        decoder.fail(f"The reply is over the limit of {_MAX_REPLY_CHARACTERS:,} characters.")
-                    if decoder.ended:
+                reads = self._stamped(response, started)
+                framed = lines_as_events(reads) if reply.adapter.json_lines else with_prompt_ends(reads)
+                async for event in parse_events(framed):
+                    yield Message(event.event, event.data, reply.feed(self._read_ms, event.data, event.event))
+                    if reply.ended:
                         await _drain(reads)
                         break
-                for delta in decoder.close() if response.is_success else ():
-                    self._received.append(((self._clock() - started) * 1000, delta))
-                    yield delta
-                self._conclude(response, opening)
+                if not response.is_success or self._came_whole(response):
+                    reply.fail(describe_response(self._endpoint, response, self._opening))
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            if decoder.finish_reason:
-                self._end("complete")
-                return
-            cut_off = self._received and not isinstance(error, httpx2.TimeoutException)
-            self._end("incomplete" if cut_off else "failed", describe_error(self._endpoint, error))
+            if not reply.adapter.finish_reason:
+                cut_off = reply.received and not isinstance(error, httpx2.TimeoutException | httpx2.SSEError)
+                reply.fail(describe_error(self._endpoint, error), "incomplete" if cut_off else "failed")
+        reply.close()
+
+    async def deltas(self) -> AsyncGenerator[Delta]:
+        async with aclosing(self.messages()) as messages:
+            async for message in messages:
+                for delta in message.deltas:
+                    yield delta
 
     def run(self, splitter: Splitter | None = None) -> Run:
         """What has been received. Unless the stream was read to its end, it counts as cancelled."""
-        decoder, notes = self.decoder, []
-        reported = decoder.output_tokens
-        if reported and decoder.reasoning_tokens and all(delta.channel != "reasoning" for _, delta in self._received):
-            reported = max(reported - decoder.reasoning_tokens, 0)
-            notes.append("The model reasoned without showing it. That time is in TTFT, and those tokens are left out.")
-        texts = join_surrogates([delta.text for _, delta in self._received])
-        counts, estimated = count_chunks(texts, reported, splitter)
-        if estimated:
-            notes.append("The server reported no usage, so token counts are estimates. A tokenizer makes them exact.")
-        if _looks_buffered([t_ms for t_ms, _ in self._received]):
-            notes.append("The chunks came in a few bursts, as when a proxy buffers a stream. TTFT and pace are its.")
-        return Run(
-            origin="remote",
-            started_at_ms=self._started_at_ms,
-            status=self._status,
-            error=self.error,
-            finish_reason=decoder.finish_reason,
-            prompt_tokens=decoder.prompt_tokens,
-            cached_tokens=decoder.cached_tokens,
-            events=[
-                Event(t_ms=t_ms, text=text, tokens=tokens, source="remote", channel=delta.channel)
-                for (t_ms, delta), text, tokens in zip(self._received, texts, counts, strict=True)
-            ],
-            model=self._endpoint.model,
-            settings={"endpoint": self._endpoint.address, "api": self._endpoint.protocol},
-            tokens_estimated=estimated,
-            notes=notes,
-        )
+        run = self.reply.run(splitter, origin="remote", started_at_ms=self._started_at_ms, model=self._endpoint.model)
+        run.settings = {"endpoint": self._endpoint.address, "api": self._endpoint.protocol}
+        run.error = self.error
+        return run
 
-    def _conclude(self, response: httpx2.Response, opening: bytes) -> None:
-        decoder, kind = self.decoder, response.headers.get("content-type", "")
-        whole = opening.lstrip().startswith((b"{", b"<")) or "html" in kind
-        # Ollama's one-piece reply is a valid stream of one line; only its content type tells.
-        unstreamed = (
-            kind.startswith("application/json") and len(self._received) == 1 and (decoder.output_tokens or 0) > 1
-        )
-        if not response.is_success or unstreamed or (whole and not self._received and not decoder.finish_reason):
-            self._end("failed", describe_response(self._endpoint, response, opening))
-        elif decoder.error:
-            self._end("failed", decoder.error)
-        elif decoder.ended or decoder.finish_reason:
-            self._end("complete")
-        else:
-            self._end("incomplete", "The stream closed with no finish reason and no end marker, so it may be cut off.")
+    async def _stamped(self, response: httpx2.Response, started: float) -> AsyncIterator[bytes]:
+        """Notes the time of each read before anything parses it, and keeps the opening for an error's message."""
+        async for data in response.aiter_bytes():
+            self._read_ms = (self._clock() - started) * 1000
+            self._opening += data[: _ERROR_BODY_BYTES - len(self._opening)]
+            if response.is_success:
+                yield data
+            elif len(self._opening) == _ERROR_BODY_BYTES:
+                return
 
-    def _end(self, status: Status, error: str | None = None) -> None:
-        self._status, self.error = status, error and self._endpoint.without_secrets(error)
+    def _came_whole(self, response: httpx2.Response) -> bool:
+        adapter, kind = self.reply.adapter, response.headers.get("content-type", "")
+        if self.reply.received or adapter.finish_reason:
+            # Ollama's one-piece reply is a valid stream of one line; only its content type tells.
+            in_one_piece = len(self.reply.received) == 1 and (adapter.output_tokens or 0) > 1
+            return in_one_piece and kind.startswith("application/json")
+        return self._opening.lstrip().startswith((b"{", b"<")) or "html" in kind
 
 
-async def _drain(reads: Any) -> None:
+async def _drain(reads: AsyncIterator[bytes]) -> None:
     """A connection is kept for the next request only if its response was read to the end."""
     with suppress(TimeoutError, httpx2.HTTPError):
         async with asyncio.timeout(_DRAIN_S):
             async for _ in reads:
                 pass
-
-
-def _looks_buffered(times_ms: list[float]) -> bool:
-    bursts = 1 + sum(later - earlier > _SAME_READ_MS for earlier, later in pairwise(times_ms))
-    return len(times_ms) >= 6 * bursts and times_ms[-1] / len(times_ms) > 2 * _SAME_READ_MS

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import httpx2
 
-from emulator.client.decoding import error_text
 from emulator.client.endpoint import KEY_VARIABLE, Endpoint
+from emulator.client.framing import MAX_EVENT_BYTES
+from emulator.client.reply import error_text
 
 
 def describe_response(endpoint: Endpoint, response: httpx2.Response, body: bytes) -> str:
@@ -41,6 +42,8 @@ def describe_error(endpoint: Endpoint, error: Exception) -> str:
         return f"No connection to {address} within {endpoint.connect_timeout_s:g} s. Check the host and the network."
     if isinstance(error, httpx2.TimeoutException):
         return f"The server was silent for {endpoint.silence_timeout_s:g} s. If it is only slow, raise the timeout."
+    if isinstance(error, httpx2.SSEError):
+        return f"One chunk of the reply is over the limit of {MAX_EVENT_BYTES:,} bytes."
     cause = _root_cause(error)
     if isinstance(cause, ConnectionRefusedError):
         return f"The connection to {address} was refused. Check the port, and that the server is running."

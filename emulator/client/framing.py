@@ -1,84 +1,32 @@
-"""From a response's bytes, cut anywhere, to its messages: server-sent events as WHATWG defines them, or JSON Lines."""
+"""From a response's bytes, cut anywhere, to its events. httpx2 does the parsing."""
 
-import codecs
-import re
-from typing import NamedTuple
+from collections.abc import AsyncIterator
 
-from emulator.errors import TokenpaceError
+import httpx2
 
-MAX_MESSAGE_CHARACTERS = 8_000_000
-
-# Only these end a line. `str.splitlines` also splits at U+2028 and others, which JSON may hold as they are.
-_LINE_END = re.compile(r"\r\n|\r|\n")
+MAX_EVENT_BYTES = 8_000_000
 
 
-class Message(NamedTuple):
-    data: str
-    event: str = ""
+def parse_events(content: bytes | AsyncIterator[bytes]) -> httpx2.EventSource:
+    # The stream is UTF-8, perhaps with a byte order mark, whatever its own header says.
+    headers = {"content-type": "text/event-stream; charset=utf-8-sig"}
+    response = httpx2.Response(200, headers=headers, content=content, request=httpx2.Request("POST", "/"))
+    return httpx2.EventSource(response, MAX_EVENT_BYTES)
 
 
-class _Lines:
-    def __init__(self) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-        self._begun: list[str] = []
-        self._after_cr = False
-        self.pending_characters = 0
-
-    def feed(self, data: bytes) -> list[str]:
-        if not (text := self._decoder.decode(data)):
-            return []
-        if self._after_cr:
-            text = text.removeprefix("\n")
-        self._after_cr = text.endswith("\r")
-        *lines, rest = _LINE_END.split(text)
-        if lines:
-            lines[0] = "".join([*self._begun, lines[0]])
-            self._begun, self.pending_characters = [], 0
-        self._begun.append(rest)
-        self.pending_characters += len(rest)
-        _check_size(self.pending_characters)
-        return lines
+async def with_prompt_ends(reads: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """httpx2 holds a last CR back until the next read, which would stamp the event that it ends late."""
+    tail = b""
+    async for data in reads:
+        tail = (tail + data)[-2:]
+        yield data + b"\n" if tail in (b"\r\r", b"\n\r") else data
 
 
-class EventStream:
-    def __init__(self) -> None:
-        self._lines = _Lines()
-        self._data: list[str] = []
-        self._size = 0
-        self._event = ""
-
-    def feed(self, data: bytes) -> list[Message]:
-        messages = []
-        for line in self._lines.feed(data):
-            name, _, value = line.partition(":")
-            if not line:
-                if self._data:
-                    messages.append(Message("\n".join(self._data), self._event))
-                self._data, self._size, self._event = [], 0, ""
-            elif name == "data":
-                self._data.append(value.removeprefix(" "))
-                self._size += len(line)
-                _check_size(self._size)
-            elif name == "event":
-                self._event = value.removeprefix(" ")
-        return messages
-
-    def close(self) -> list[Message]:
-        """An event that no blank line ended is dropped."""
-        return []
-
-
-class JsonLines:
-    def __init__(self) -> None:
-        self._lines = _Lines()
-
-    def feed(self, data: bytes) -> list[Message]:
-        return [Message(line) for line in self._lines.feed(data)]
-
-    def close(self) -> list[Message]:
-        return [message for message in self.feed(b"\n") if message.data.endswith("}")]
-
-
-def _check_size(characters: int) -> None:
-    if characters > MAX_MESSAGE_CHARACTERS:
-        raise TokenpaceError(f"One chunk of the reply is over the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
+async def lines_as_events(reads: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """httpx2's own `aiter_lines` also splits at U+0085 and others, which JSON may hold as they are."""
+    yield b"data:"
+    data = b""
+    async for data in reads:
+        yield data.replace(b"\n", b"\n\ndata:")
+    if data.endswith(b"}"):
+        yield b"\n\n"

@@ -42,8 +42,8 @@ class EndpointTarget:
             body["max_completion_tokens"] = body.pop("max_tokens")
         exchange = Exchange(self._client, self._endpoint, body)
         try:
-            async with aclosing(exchange.deltas()) as deltas:
-                async for _ in deltas:
+            async with aclosing(exchange.messages()) as messages:
+                async for _ in messages:
                     pass
         finally:
             run = exchange.run(self._splitter)

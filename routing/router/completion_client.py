@@ -6,12 +6,14 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import httpx2
+from pydantic import AliasChoices, AliasPath, Field, NonNegativeFloat
 
+from emulator.client.apis.base import Fields
 from emulator.client.endpoint import Endpoint
 from emulator.client.exchange import client_options
 from emulator.client.failures import describe_error, describe_response
-from emulator.errors import TokenpaceError
-from emulator.importers.fields import Record, number, part
+from emulator.errors import InputError, TokenpaceError
+from emulator.validation import Text
 from routing.settings import Sampling
 
 Dialect = Literal["openai", "llama.cpp", "ollama"]
@@ -29,6 +31,22 @@ class Completion(NamedTuple):
     server_ms: float | None
     """The server's own time, if it tells."""
     total_ms: float
+
+
+def _named(*paths: tuple[str | int, ...], default: Any = None) -> Any:
+    return Field(default, validation_alias=AliasChoices(*(AliasPath(str(first), *rest) for first, *rest in paths)))
+
+
+class _Reply(Fields):
+    """Each field under its name in OpenAI's API, llama.cpp's and Ollama's."""
+
+    text: Text = _named(("choices", 0, "text"), ("content",), ("response",), default=...)
+    token_ids: list[int] | None = _named(("choices", 0, "token_ids"), ("tokens",))
+    finish_reason: str | None = _named(("choices", 0, "finish_reason"), ("stop_type",), ("done_reason",))
+    prompt_tokens: int | None = _named(("usage", "prompt_tokens"), ("tokens_evaluated",), ("prompt_eval_count",))
+    prompt_ms: NonNegativeFloat | None = _named(("timings", "prompt_ms"))
+    predicted_ms: NonNegativeFloat | None = _named(("timings", "predicted_ms"))
+    total_duration: NonNegativeFloat = 0
 
 
 class CompletionClient:
@@ -61,14 +79,14 @@ class CompletionClient:
             kind = RefusedError if response.status_code in (400, 422) else TokenpaceError
             raise kind(describe_response(self.endpoint, response, response.content))
         try:
-            return self._read(response.json(), response.headers, total_ms)
-        except (ValueError, LookupError, TypeError, AttributeError):
+            return _read(response, total_ms)
+        except (ValueError, InputError):
             said = self.endpoint.without_secrets(response.text)
             raise TokenpaceError(f"{self.endpoint.address} did not answer with a completion: {said!r:.200}") from None
 
-    def _describes(self, route: str) -> Record:
-        with suppress(httpx2.HTTPError, ValueError):
-            return part({"reply": self._client.get(self._root + route).json()}, "reply")
+    def _describes(self, route: str) -> dict[str, Any]:
+        with suppress(httpx2.HTTPError, ValueError, TypeError):
+            return dict(self._client.get(self._root + route).json())
         return {}
 
     def _request(
@@ -83,24 +101,16 @@ class CompletionClient:
         shared |= {"top_k": sampling.top_k, "repeat_penalty": sampling.repetition_penalty, "repeat_last_n": 2048}
         if self.dialect == "ollama":
             return f"{self._root}/api/generate", body | {"raw": True, "options": shared | {"num_predict": tokens}}
-        return f"{self._root}/completion", body | shared | {
-            "n_predict": tokens,
-            "return_tokens": True,
-            "cache_prompt": True,
-        }
+        own = {"n_predict": tokens, "return_tokens": True, "cache_prompt": True}
+        return f"{self._root}/completion", body | shared | own
 
-    def _read(self, reply: Record, headers: httpx2.Headers, total_ms: float) -> Completion:
-        if self.dialect == "ollama":
-            text, token_ids, ended = reply["response"], None, reply.get("done_reason") == "stop"
-            prompt_tokens, server_ms = number(reply, "prompt_eval_count"), number(reply, "total_duration", 1e-6)
-        elif self.dialect == "llama.cpp":
-            text, token_ids, ended = reply["content"], reply["tokens"], reply.get("stop_type") == "eos"
-            prompt_tokens = number(reply, "tokens_evaluated")
-            server_ms = sum(number(part(reply, "timings"), key) or 0 for key in ("prompt_ms", "predicted_ms"))
-        else:
-            choice = reply["choices"][0]
-            text, token_ids, ended = choice["text"], choice.get("token_ids"), choice.get("finish_reason") == "stop"
-            prompt_tokens = number(part(reply, "usage"), "prompt_tokens")
-            server_ms = float(told) if (told := headers.get("openai-processing-ms")) else None
-        token_ids = None if token_ids is None else [int(token_id) for token_id in token_ids]
-        return Completion(text.encode().decode(), token_ids, ended, prompt_tokens, server_ms, total_ms)
+
+def _read(response: httpx2.Response, total_ms: float) -> Completion:
+    reply = _Reply.model_validate(response.json())
+    server_ms = (
+        (reply.prompt_ms or 0) + (reply.predicted_ms or 0)
+        or reply.total_duration / 1e6
+        or float(response.headers.get("openai-processing-ms") or 0)
+    )
+    ended = reply.finish_reason in ("stop", "eos")
+    return Completion(reply.text, reply.token_ids, ended, reply.prompt_tokens, server_ms or None, total_ms)

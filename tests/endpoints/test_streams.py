@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from emulator.client.endpoint import Endpoint
 from emulator.client.exchange import Exchange
-from emulator.client.framing import EventStream, Message
+from emulator.client.reply import run_from_chunks
 from emulator.text.counting import count_chunks, share_tokens
 from emulator.text.tokenizing import load_splitter
 from tests.scripted_server import END, delta, sse
@@ -45,6 +45,16 @@ CASES = {
         {"text": "a", "ttft_ms": 10, "first_answer_ms": 90},
     ),
     "every line end": ([(5, AWKWARD + END)], {"status": "complete", "text": "雪\u2028\u0085"}),
+    "CR alone": (
+        [(5, sse(delta(content="a")).replace(b"\n", b"\r")), (80, END)],
+        {"status": "complete", "ttft_ms": 5},
+    ),
+    "a byte order mark": ([(5, b"\xef\xbb\xbf" + sse(delta(content="a")) + END)], {"text": "a"}),
+    "comments and empty events": (
+        [(0, b": wait\n\nevent: ping\n\ndata:\n\ndata\n\nDATA: no\n\n"), (40, sse(delta(content="a")) + END)],
+        {"status": "complete", "ttft_ms": 40},
+    ),
+    "no [DONE]": ([(5, sse(delta(content="a"), delta("stop")))], {"status": "complete"}),
     "a cut surrogate pair": ([(5, sse(delta(content="\ud83e"), delta(content="\udd9c")) + END)], {"text": "🦜"}),
     "late usage": (
         [(10, sse(delta(content="a b c"))), (60, sse(delta(content=" d e f"), delta("stop"))), (900, sse(USAGE))],
@@ -78,7 +88,7 @@ def read(writes, api=None):
             transport=httpx2.MockTransport(lambda request: httpx2.Response(200, content=body()))
         )
         exchange = Exchange(client, Endpoint(url="http://127.0.0.1", model="m", api=api), {}, clock)
-        async for _ in exchange.deltas():
+        async for _ in exchange.messages():
             pass
         return exchange.run()
 
@@ -110,9 +120,10 @@ def test_the_shared_cases_pass_however_they_are_split(shared, data):
         check_cut_anywhere(writes, case["expect"], data)
 
 
-def test_events_follow_the_whatwg_rules():
-    stream = b"data\n\ndata:  two\ndata\nevent:x\n\nevent: lost\n\nDATA: no\ndata: y\n\ndata: unended\n"
-    assert EventStream().feed(stream) == [Message(""), Message(" two\n", "x"), Message("y")]
+def test_saved_chunks_are_read_as_their_own_api():
+    chunks = [(at_ms, data.decode().partition("data:")[2]) for at_ms, data in ANTHROPIC]
+    run = run_from_chunks(chunks)
+    assert (run.status, run.text, run.metrics.ttft_ms, run.prompt_tokens) == ("complete", "Oui", 30, 12)
 
 
 KEYS = ["choices", "delta", "content", "usage", "message", "tool_calls", "text", "done", "type", "finish_reason"]

@@ -1,0 +1,62 @@
+"""Anthropic's Messages."""
+
+from typing import Any
+
+from pydantic import AliasChoices, AliasPath, Field
+
+from emulator.client.apis.base import BaseAdapter, Conversation, Fields, Tokens, as_prompt
+from emulator.records.event import Delta
+
+_FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls"}
+
+
+class _Usage(Fields):
+    input_tokens: Tokens = None
+    cache_read_input_tokens: Tokens = None
+    cache_creation_input_tokens: Tokens = None
+    output_tokens: Tokens = None
+
+
+class _Content(Fields):
+    text: str = ""
+    thinking: str = ""
+    partial_json: str = ""
+    name: str | None = None
+    stop_reason: str = ""
+
+
+class _Chunk(Fields):
+    type: str = ""
+    usage: _Usage | None = Field(None, validation_alias=AliasChoices(AliasPath("message", "usage"), "usage"))
+    content: _Content | None = Field(None, validation_alias=AliasChoices("delta", "content_block"))
+
+
+class Adapter(BaseAdapter):
+    title = "Anthropic Messages"
+    routes = ("/messages",)
+    host = "api.anthropic.com"
+    chunk_type = _Chunk
+
+    @staticmethod
+    def headers(key: str) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    @staticmethod
+    def body(messages: Conversation, max_tokens: int | None, route: str) -> dict[str, Any]:
+        system = as_prompt([message for message in messages if message["role"] == "system"])
+        turns = [message for message in messages if message["role"] != "system"]
+        return {"system": system or None, "messages": turns, "max_tokens": max_tokens or 1024}
+
+    def read(self, chunk: _Chunk) -> list[Delta]:
+        usage, content = chunk.usage or _Usage(), chunk.content or _Content()
+        if usage.input_tokens:
+            # Anthropic's input tokens leave out the cached ones.
+            self.cached_tokens = usage.cache_read_input_tokens
+            written = usage.cache_creation_input_tokens or 0
+            self.prompt_tokens = usage.input_tokens + written + (self.cached_tokens or 0)
+        if chunk.type == "message_delta":
+            self.output_tokens = usage.output_tokens
+            self.finish_reason = _FINISH_REASONS.get(content.stop_reason, content.stop_reason) or None
+        self.ended = chunk.type == "message_stop"
+        call = Delta("tool", content.partial_json, tool_name=content.name)
+        return [Delta("reasoning", content.thinking), Delta("answer", content.text), call]
