@@ -9,7 +9,6 @@ from statistics import median
 from pydantic import BaseModel, Field
 
 from emulator.records.run import Metrics, Run
-from emulator.timing.regression import percentile
 from emulator.validation import Settings
 
 METRICS = ("ttft", "tpot", "e2e")
@@ -52,8 +51,13 @@ def metric_ms(metrics: Metrics, name: str) -> float | None:
 
 
 def percentiles(metrics: Sequence[Metrics]) -> Percentiles:
-    known = {name: sorted(ms for each in metrics if (ms := metric_ms(each, name)) is not None) for name in METRICS}
-    return {name: {f"p{p}": percentile(values, p) for p in PERCENTS} for name, values in known.items() if values}
+    import numpy as np
+
+    found: Percentiles = {}
+    for name in METRICS:
+        if values := [ms for each in metrics if (ms := metric_ms(each, name)) is not None]:
+            found[name] = {f"p{percent}": float(np.percentile(values, percent)) for percent in PERCENTS}
+    return found
 
 
 def note_concurrency(runs: Sequence[Run], starts_ms: Sequence[float | None] | None = None) -> None:
@@ -86,7 +90,7 @@ def _level(name: str, runs: Sequence[Run], limits: Limits) -> Level:
     prefill_s = _covered_ms((start, start + (run.metrics.ttft_ms or 0)) for start, run in dated) / 1000
     prefilled = sum(run.prefill_tokens for run in complete)
     paces = [run.metrics.tokens_per_s for run in complete if run.metrics.tokens_per_s]
-    within = sum(limits.met_by(run.metrics) for run in complete)
+    within = len([run for run in complete if limits.met_by(run.metrics)])
     return Level(
         name=name,
         requests=len(runs),

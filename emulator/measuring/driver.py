@@ -1,4 +1,4 @@
-"""Carries a plan out."""
+"""Sends the requests of a plan."""
 
 import asyncio
 import random
@@ -46,10 +46,9 @@ class Measurement:
             work = asyncio.create_task(self._work())
             try:
                 while not work.done():
-                    failed = sum(run.status != "complete" for run in self.runs[-1000:])
-                    on_progress(
-                        Progress(self._stage + (", with failures" if failed else ""), len(self.runs) / self._plan.total)
-                    )
+                    failing = any(run.status != "complete" for run in self.runs[-1000:])
+                    stage = f"{self._stage}, with failures" if failing else self._stage
+                    on_progress(Progress(stage, len(self.runs) / self._plan.total))
                     await asyncio.wait([work], timeout=_PROGRESS_S)
             finally:
                 work.cancel()
@@ -59,41 +58,47 @@ class Measurement:
     async def _work(self) -> None:
         plan = self._plan
         for _ in range(plan.warmups):
-            # A cached measurement needs its prompts in the cache. Any other needs its connections open.
-            first = plan.loads[0]
-            questions = [plan.question(plan.prompts[0]) for _ in range(min(first.concurrency, plan.count(first)))]
-            for batch in [[each] for each in dict.fromkeys(plan.questions(first))] if plan.cached else [questions]:
-                await asyncio.gather(
-                    *(self._target.warm_up(each.text, min(_WARMUP_TOKENS, plan.max_tokens)) for each in batch)
-                )
+            await self._warm_up(plan.loads[0])
         for load in plan.loads:
             self._stage = f"Measuring {plan.count(load):,} requests, {load.name}"
-            questions_left = plan.questions(load)
+            unsent = plan.requests_at(load)
             try:
                 async with asyncio.TaskGroup() as tasks:
                     if load.rate_per_s:
-                        await self._arrive(tasks, questions_left, load)
+                        await self._arrive(tasks, unsent, load)
                     for _ in range(load.concurrency):
-                        tasks.create_task(self._ask_in_turn(questions_left, load))
+                        tasks.create_task(self._send_in_turn(unsent, load))
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
 
-    async def _ask_in_turn(self, questions: Iterator[PlannedRequest], load: Load) -> None:
-        for question in questions:
-            await self._ask(question, load)
+    async def _warm_up(self, load: Load) -> None:
+        """A cached measurement needs its prompts in the cache. Any other needs its connections open."""
+        plan, tokens = self._plan, min(_WARMUP_TOKENS, self._plan.max_tokens)
+        if plan.cached:
+            for request in dict.fromkeys(plan.requests_at(load)):
+                await self._target.warm_up(request.text, tokens)
+        else:
+            requests = [plan.request(plan.prompts[0]) for _ in range(min(load.concurrency, plan.count(load)))]
+            await asyncio.gather(*(self._target.warm_up(request.text, tokens) for request in requests))
 
-    async def _arrive(self, tasks: asyncio.TaskGroup, questions: Iterator[PlannedRequest], load: Load) -> None:
-        rng, due, room = random.Random(0), time.perf_counter(), asyncio.Semaphore(MAX_CONCURRENCY)
-        for question in questions:
+    async def _send_in_turn(self, requests: Iterator[PlannedRequest], load: Load) -> None:
+        for request in requests:
+            await self._send(request, load)
+
+    async def _arrive(self, tasks: asyncio.TaskGroup, requests: Iterator[PlannedRequest], load: Load) -> None:
+        rng = random.Random(0)
+        room = asyncio.Semaphore(MAX_CONCURRENCY)
+        due = time.perf_counter()
+        for request in requests:
             await asyncio.sleep(due - time.perf_counter())
             await room.acquire()
-            tasks.create_task(self._ask(question, load)).add_done_callback(lambda _: room.release())
+            tasks.create_task(self._send(request, load)).add_done_callback(lambda _: room.release())
             due += rng.expovariate(load.rate_per_s or 1)
 
-    async def _ask(self, question: PlannedRequest, load: Load) -> None:
+    async def _send(self, request: PlannedRequest, load: Load) -> None:
         def keep(run: Run) -> None:
-            noted = RunSettings(level=load.name, prompt_id=question.prompt_id, max_tokens=self._plan.max_tokens)
+            noted = RunSettings(level=load.name, prompt_id=request.prompt_id, max_tokens=self._plan.max_tokens)
             run.settings = run.settings | noted
             self.runs.append(run)
 
-        await self._target.request(question.text, self._plan.max_tokens, keep)
+        await self._target.request(request.text, self._plan.max_tokens, keep)

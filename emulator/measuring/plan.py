@@ -72,13 +72,13 @@ class Plan(Settings):
         by_default = self.rounds * (4 if load.rate_per_s else load.concurrency)
         return (self.requests or by_default) * max(1, len(self.prompt_tokens))
 
-    def questions(self, load: Load) -> Iterator[PlannedRequest]:
+    def requests_at(self, load: Load) -> Iterator[PlannedRequest]:
         """Lengths take turns, so that a drift in the server's speed does not pose as an effect of length."""
         lengths = self.prompt_tokens or (0,)
-        turns = (self.question(prompt, length) for prompt in cycle(self.prompts) for length in lengths)
+        turns = (self.request(prompt, length) for prompt in cycle(self.prompts) for length in lengths)
         return islice(turns, self.count(load))
 
-    def question(self, prompt: str, length: int = 0) -> PlannedRequest:
+    def request(self, prompt: str, length: int = 0) -> PlannedRequest:
         text = _padded(prompt, length)
         # Digits, since most tokenizers give any six of them the same count.
         opening = "" if self.cached else f"({secrets.randbelow(900_000) + 100_000}) "

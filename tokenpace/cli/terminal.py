@@ -76,9 +76,9 @@ def deliver(runs: Sequence[Run], out: Path | None, as_json: bool, expected: int 
         print(trace_json(runs))
     if out:
         save_trace(runs, out)
-    reasons = failure_reasons(runs) + [f"Stopped after {len(runs):,} of {expected:,} requests."] * (
-        len(runs) < expected
-    )
+    reasons = failure_reasons(runs)
+    if len(runs) < expected:
+        reasons.append(f"Stopped after {len(runs):,} of {expected:,} requests.")
     for reason in reasons:
         say(reason)
     if reasons and judge:
