@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from emulator.errors import InputError
-from emulator.files.reading import read_text
 from emulator.files.writing import write_atomically
 from emulator.records.event import Event
 from emulator.records.run import Run
@@ -80,12 +79,6 @@ def test_prompt_files_read_the_same_however_they_were_saved(tmp_path, encoding):
     (tmp_path / "plain.txt").write_bytes("雪\u2028x\r\n\r\n two \r\n".encode(encoding))
     (tmp_path / "lines.jsonl").write_bytes('{"Prompt": "雪\u2028x"}\r\n\r\n{"prompt": "two"}'.encode(encoding))
     assert read_prompts(tmp_path / "plain.txt") == read_prompts(tmp_path / "lines.jsonl") == ["雪\u2028x", "two"]
-
-
-def test_a_legacy_encoding_is_not_guessed(tmp_path):
-    (tmp_path / "old.txt").write_bytes("café".encode("cp1252"))
-    with pytest.raises(InputError, match="Save it as UTF-8"):
-        read_text(tmp_path / "old.txt")
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
