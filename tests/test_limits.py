@@ -4,7 +4,6 @@ import base64
 import copy
 import json
 import zlib
-from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -47,33 +46,67 @@ def file(tmp_path_factory):
     return tmp_path_factory.mktemp("damaged") / "file.json"
 
 
-@given(st.data())
-def test_a_damaged_link_plays_or_gets_our_own_error(data):
+def check_with_damage(use):
+    """`use` must take its document whole. Damaged, it must work at times, and otherwise raise our own error."""
+    use(json.dumps)
+    outcomes = set()
+
+    @given(st.data())
+    def attempt(data):
+        try:
+            use(lambda document: damaged(document, data))
+        except tokenpace.InputError:
+            outcomes.add("refused")
+        else:
+            outcomes.add("used")
+
+    attempt()
+    assert outcomes == {"used", "refused"}
+
+
+def test_a_damaged_link_plays_or_gets_our_own_error():
     packed = (ROOT / "tests" / "formats" / "link-v1.txt").read_text().partition("setup=")[2].partition("&")[0].strip()
     document = json.loads(zlib.decompress(base64.urlsafe_b64decode(packed + "==")))
     document["lanes"] = [document["lanes"][0]]
-    text = damaged({key: document[key] for key in ("lanes", "look", "text", "seed", "version", "format")}, data)
-    with suppress(tokenpace.InputError):
+
+    def play(write):
+        text = write({key: document[key] for key in ("lanes", "look", "text", "seed", "version", "format")})
         setup = setup_from_query({"setup": base64.urlsafe_b64encode(zlib.compress(text.encode())).decode()})
         assert race(setup.runs())["lanes"].encode()
 
+    check_with_damage(play)
+
+
+USES = {
+    "played": race,
+    "fitted": lambda runs: against_profile(runs, tokenpace.fit(runs)),
+    "retimed": lambda runs: what_if(runs[0], Scenario(small=tokenpace.Profile(), large=tokenpace.Profile())),
+}
+
 
 @pytest.mark.parametrize("mode", ["routed", "speculative"])
-@given(data=st.data())
-def test_a_damaged_trace_is_played_fitted_and_retimed_or_gets_our_own_error(file, mode, data):
+@pytest.mark.parametrize("use", USES)
+def test_a_damaged_trace_is_used_or_gets_our_own_error(file, mode, use):
     run = recorded_modes()[mode]
     [whole] = json.loads(trace_json([run.changed(events=run.events[:10])]))["runs"]
-    part = data.draw(st.sampled_from([whole, {"events": whole["events"]}]))
-    file.write_text(f'{{"format": "tokenpace.trace", "version": 1, "runs": [{damaged(part, data)}]}}')
-    scenario = Scenario(small=tokenpace.Profile(), large=tokenpace.Profile())
-    for use in (race, lambda runs: against_profile(runs, tokenpace.fit(runs)), lambda runs: what_if(runs[0], scenario)):
-        with suppress(tokenpace.InputError):
-            assert use(tokenpace.import_runs(file))
+
+    def load_and_use(write):
+        file.write_text(f'{{"format": "tokenpace.trace", "version": 1, "runs": [{write(whole)}]}}')
+        assert USES[use](tokenpace.import_runs(file))
+
+    def load_events_and_use(write):
+        damaged_run = json.dumps(whole | json.loads(write({"events": whole["events"]})))
+        load_and_use(lambda _: damaged_run)
+
+    check_with_damage(load_and_use)
+    check_with_damage(load_events_and_use)
 
 
-@given(data=st.data())
-def test_a_damaged_profile_is_emulated_or_gets_our_own_error(file, data):
+def test_a_damaged_profile_is_emulated_or_gets_our_own_error(file):
     fitted = tokenpace.fit([recorded_modes()[mode] for mode in ("routed", "speculative")])
-    file.write_text(damaged(json.loads(profile_json(fitted)), data))
-    with suppress(tokenpace.InputError):
+
+    def emulate(write):
+        file.write_text(write(json.loads(profile_json(fitted))))
         assert tokenpace.emulate(sample_text(), tokenpace.load_profile(str(file))).text == sample_text()
+
+    check_with_damage(emulate)
