@@ -50,11 +50,12 @@ def validate(model: type[Checked], values: Mapping[str, Any], where: str = "") -
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        problem = _describe(model, error.errors()[0])
+        problem = describe(error, model)
         raise InputError(f"{where}: {problem}" if where else problem) from None
 
 
-def _describe(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
+def describe(error: ValidationError, model: type[BaseModel]) -> str:
+    problem = error.errors()[0]
     if problem["type"] == "value_error":
         return str(problem["ctx"]["error"])
     # A place in a union reads like "list[int]", which tells a user nothing.

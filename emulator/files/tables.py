@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from emulator.errors import InputError
 
+HeaderTest = Callable[[set[str]], bool]
 _HEADER_WITHIN_LINES = 30
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_START = re.compile(r"[\t\r]|\s*[=+@-]")
 _TOTALS = {"total", "totals", "sum", "average", "mean", "median"}
 _MISSING = {"", "-", "–", "—", "na", "n/a", "nan", "null", "none", "#n/a"}
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ".,"}
@@ -28,8 +29,7 @@ def write_csv(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def _inert(cell: object) -> object:
-    risky = isinstance(cell, str) and (cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS))
-    return f"'{cell}" if risky else cell
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
 
 
 def column_key(header: str) -> str:
@@ -44,15 +44,17 @@ class Sheet:
     lines: list[int]
     """Each row's line in the file."""
 
-    def texts(self, key: str) -> list[str]:
-        return self.columns.get(key, [""] * len(self.lines))
+    def texts(self, *keys: str) -> list[str]:
+        """The first of these columns that the table has, or blanks."""
+        return next((self.columns[key] for key in keys if key in self.columns), [""] * len(self.lines))
 
-    def written_texts(self, key: str) -> list[str]:
+    def written_texts(self, *keys: str) -> list[str]:
         """Without the quote that `write_csv` puts before a would-be formula."""
-        return [cell[1:] if _inert(cell[1:]) == cell else cell for cell in self.texts(key)]
+        return [cell[1:] if _inert(cell[1:]) == cell else cell for cell in self.texts(*keys)]
 
-    def numbers(self, key: str, whole: bool = False) -> list[float | None]:
+    def numbers(self, *keys: str, whole: bool = False) -> list[float | None]:
         """A column's numbers, with a decimal point or comma as the column, or failing that the file, shows."""
+        key = next((key for key in keys if key in self.columns), "")
         cells = [_SPACING.sub("", cell) for cell in self.texts(key)]
         mark = _decimal_mark(cells)
         if not mark and not whole and any("," in cell for cell in cells):
@@ -91,24 +93,22 @@ def _decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def read_sheet(
-    text: str, name: str, is_header: Callable[[set[str]], bool], max_rows: int | None = None
-) -> Sheet | None:
-    """The table under the first row that `is_header` accepts, whatever its delimiter. None if there is none.
-
-    Reading stops one row past `max_rows`, so that the caller can refuse a long table at once.
-    """
-    opening = text.split("\n", _HEADER_WITHIN_LINES)
-    for index, line in enumerate(opening[:_HEADER_WITHIN_LINES]):
+def find_header(text: str, is_header: HeaderTest) -> tuple[int, str] | None:
+    """The index of the first line that `is_header` accepts, and its delimiter."""
+    for index, line in enumerate(text.split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]):
         # The likeliest first: a lone column is a header under any of them.
         for delimiter in sorted(";\t|,", key=line.count, reverse=True):
             if len(line) < 100_000 and is_header({column_key(cell) for cell in line.split(delimiter)}):
-                return _read_rows("\n".join(opening[index:]), delimiter, name, index, max_rows)
+                return index, delimiter
     return None
 
 
-def _read_rows(text: str, delimiter: str, name: str, lines_before: int, max_rows: int | None) -> Sheet:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=False, strict=False)
+def read_sheet(text: str, name: str, is_header: HeaderTest, max_rows: int | None = None) -> Sheet | None:
+    """The table under the header. Reading stops one row past `max_rows`, so that a long one is refused at once."""
+    if not (header := find_header(text, is_header)):
+        return None
+    lines_before, delimiter = header
+    reader = csv.reader(io.StringIO(text.split("\n", lines_before)[-1]), delimiter=delimiter)
     try:
         keys = [column_key(cell) for cell in next(reader)]
         if repeated := [key for key in keys if key and keys.count(key) > 1]:

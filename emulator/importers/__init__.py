@@ -1,1 +1,1 @@
-"""Other tools' results as runs. `detect.import_runs` tells the formats apart; each has a file here."""
+"""Other tools' results as runs. Each format has a module here, and a line in `detect.IMPORTERS`."""

@@ -1,37 +1,44 @@
 """llmperf's `*_individual_responses.json`, and its summary. Its inter-token latency includes TTFT, so it is unused."""
 
-from collections.abc import Sequence
+from typing import Any
 
-from emulator.importers.fields import Record, count, needed, text_of
-from emulator.importers.figures import failed, from_totals, summary_note
+from pydantic import BaseModel
+
+from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.runs import failed, from_totals, summary_note
 from emulator.records.run import Run
 
-
-def recognises(record: Record) -> bool:
-    return "ttft_s" in record or "error_code" in record or "results_ttft_s_quantiles_p50" in record
+NAME = "llmperf"
 
 
-def read(records: Sequence[Record]) -> list[Run]:
-    return [_summary(record) if "results_ttft_s_quantiles_p50" in record else _request(record) for record in records]
+class _Result(BaseModel):
+    """One request, or the medians of many."""
+
+    ttft_s: Number = at("ttft_s", "results_ttft_s_quantiles_p50", default=0)
+    e2e_s: Number = at("end_to_end_latency_s", "results_end_to_end_latency_s_quantiles_p50", default=0)
+    prompt_tokens: Number = at("number_input_tokens", "results_number_input_tokens_quantiles_p50", default=0)
+    output_tokens: Number | None = at("number_output_tokens", "results_number_output_tokens_quantiles_p50")
+    text: AnyText = at("GEN_TEXT", default="")
+    error_code: int | str | None = None
+    error_msg: AnyText = ""
+    model: AnyText | None = None
+    num_concurrent_requests: int | None = None
+    results_num_completed_requests: Number = 0
+    results_number_errors: Number = 0
+
+    def run(self) -> Run:
+        fields: dict[str, Any] = {"prompt_tokens": round(self.prompt_tokens) or None, "text": self.text}
+        if self.error_code is not None or not self.e2e_s:
+            return failed(f"Error {self.error_code}: {self.error_msg:.400}", **fields)
+        if self.results_num_completed_requests:
+            note = summary_note(self.results_num_completed_requests, self.results_number_errors)
+            fields |= {"model": self.model, "concurrency": self.num_concurrent_requests, "notes": [note]}
+        return from_totals(1000 * self.ttft_s, 1000 * self.e2e_s, self.output_tokens, **fields)
 
 
-def _request(record: Record) -> Run:
-    fields = {"prompt_tokens": count(record, "number_input_tokens"), "text": text_of(record, "GEN_TEXT")}
-    if record.get("error_code") is not None:
-        return failed(f"Error {text_of(record, 'error_code')}: {text_of(record, 'error_msg'):.400}", **fields)
-    ttft_ms, e2e_ms = (needed(record, key, 1000) for key in ("ttft_s", "end_to_end_latency_s"))
-    return from_totals(ttft_ms, e2e_ms, count(record, "number_output_tokens"), **fields)
+def recognises(file: ResultFile) -> bool:
+    return file.has("ttft_s") or file.has("error_code") or file.has("results_ttft_s_quantiles_p50")
 
 
-def _summary(record: Record) -> Run:
-    median = "results_{}_quantiles_p50".format
-    complete, errors = (count(record, f"results_{key}") or 0 for key in ("num_completed_requests", "number_errors"))
-    return from_totals(
-        needed(record, median("ttft_s"), 1000),
-        needed(record, median("end_to_end_latency_s"), 1000),
-        count(record, median("number_output_tokens")),
-        prompt_tokens=count(record, median("number_input_tokens")),
-        model=text_of(record, "model") or None,
-        concurrency=count(record, "num_concurrent_requests"),
-        notes=[summary_note(complete, errors)],
-    )
+def read(file: ResultFile) -> list[Run]:
+    return [result.run() for result in file.records_as(_Result)]

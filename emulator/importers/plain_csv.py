@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from emulator.errors import InputError
-from emulator.files.tables import Sheet, column_key, read_sheet
-from emulator.importers.figures import failed, from_totals
+from emulator.files.tables import Sheet, column_key, find_header, read_sheet
+from emulator.importers.result_file import ResultFile
+from emulator.importers.runs import failed, from_totals, imported
 from emulator.records.event import Event
 from emulator.records.run import Run
 from emulator.records.trace import MAX_RUNS, check_run_count
 
+NAME = "CSV with t_ms, or with ttft_ms, e2e_ms and output_tokens"
 _EVENT_TIME = ("t", "time", "timestamp", "elapsed", "arrival")
 _TTFT = ("ttft", "time_to_first_token", "first_token")
 _E2E = ("e2e", "e2el", "e2e_latency", "latency", "end_to_end_latency", "total", "total_time", "duration")
@@ -24,11 +26,15 @@ _SUCCESS = ("", "complete", "completed", "ok", "success", "successful", "200")
 _UNIX_TIME_FROM_MS = 1e11
 
 
-def read_text(text: str, name: str) -> list[Run] | None:
-    if sheet := read_sheet(text, name, lambda keys: bool(_time_columns(keys, _TTFT)), MAX_RUNS):
+def recognises(file: ResultFile) -> bool:
+    return find_header(file.text, lambda keys: bool(_time_columns(keys, _TTFT + _EVENT_TIME))) is not None
+
+
+def read(file: ResultFile) -> list[Run]:
+    if sheet := read_sheet(file.text, "the table", lambda keys: bool(_time_columns(keys, _TTFT)), MAX_RUNS):
         return _requests(sheet)
-    sheet = read_sheet(text, name, lambda keys: bool(_time_columns(keys, _EVENT_TIME)))
-    return _events(sheet) if sheet else None
+    sheet = read_sheet(file.text, "the table", lambda keys: bool(_time_columns(keys, _EVENT_TIME)))
+    return _events(sheet) if sheet else []
 
 
 def _time_columns(keys: Collection[str], names: Sequence[str]) -> dict[str, float | None]:
@@ -49,12 +55,8 @@ def _times_ms(sheet: Sheet, names: Sequence[str]) -> list[float | None]:
     return [None if value is None else value * scale for value in sheet.numbers(key)]
 
 
-def _first_of(sheet: Sheet, names: Sequence[str]) -> str:
-    return next((name for name in names if name in sheet.columns), "")
-
-
 def _counts(sheet: Sheet, names: Sequence[str]) -> list[int | None]:
-    return [None if value is None else int(value) for value in sheet.numbers(_first_of(sheet, names), whole=True)]
+    return [None if value is None else int(value) for value in sheet.numbers(*names, whole=True)]
 
 
 def _requests(sheet: Sheet) -> list[Run]:
@@ -63,7 +65,7 @@ def _requests(sheet: Sheet) -> list[Run]:
     for line, ttft_ms, e2e_ms, tpot_ms, rate, tokens, prompt_tokens, concurrency, status, error, model in zip(
         sheet.lines,
         *(_times_ms(sheet, names) for names in (_TTFT, _E2E, _TPOT)),
-        sheet.numbers(_first_of(sheet, _RATE)),
+        sheet.numbers(*_RATE),
         *(_counts(sheet, names) for names in (_OUTPUT, _PROMPT, ["concurrency"])),
         *([cell.strip() for cell in sheet.texts(key)] for key in ("status", "error", "model")),
         strict=True,
@@ -85,7 +87,7 @@ def _requests(sheet: Sheet) -> list[Run]:
 
 
 def _events(sheet: Sheet) -> list[Run]:
-    names = [name.strip() for name in sheet.texts(_first_of(sheet, _RUN))]
+    names = [name.strip() for name in sheet.texts(*_RUN)]
     check_run_count(len(set(names)))
     events: defaultdict[str, list[Event]] = defaultdict(list)
     for line, name, t_ms, tokens, text, channel in zip(
@@ -93,7 +95,7 @@ def _events(sheet: Sheet) -> list[Run]:
         names,
         _times_ms(sheet, _EVENT_TIME),
         _counts(sheet, ["tokens"]),
-        sheet.written_texts(_first_of(sheet, ("text", "token", "content"))),
+        sheet.written_texts("text", "token", "content"),
         sheet.texts("channel"),
         strict=True,
     ):
@@ -107,4 +109,4 @@ def _events(sheet: Sheet) -> list[Run]:
         events[name].append(
             Event(t_ms=t_ms, text=text, tokens=1 if tokens is None else tokens, source="remote", channel=kind)
         )
-    return [Run(origin="imported", started_at_ms=None, events=each) for each in events.values()]
+    return [imported(events=each) for each in events.values()]

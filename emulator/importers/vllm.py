@@ -1,65 +1,79 @@
 """`vllm bench serve --save-result`, with or without `--save-detailed`. Lists are in seconds, summaries in ms."""
 
-from collections.abc import Sequence
-from typing import Any
+from pydantic import BaseModel
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
-from emulator.importers.fields import Record, checked_number, count, listed, needed, number, text_of
-from emulator.importers.figures import failed, from_gaps, from_totals, summary_note
+from emulator.importers.result_file import AnyText, Number, ResultFile
+from emulator.importers.runs import failed, from_gaps, from_totals, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
 
-_COLUMNS = ("ttfts", "itls", "input_lens", "output_lens", "generated_texts", "errors", "start_times")
+NAME = "vllm bench serve"
 
 
-def recognises(record: Record) -> bool:
-    return "ttfts" in record or ("completed" in record and "total_output_tokens" in record)
+class _Result(BaseModel):
+    model_id: AnyText | None = None
+    max_concurrency: int | None = None
+    num_prompts: Number = 0
+    completed: Number = 0
+    failed: Number = 0
+    total_input_tokens: Number = 0
+    total_output_tokens: Number = 0
+    median_ttft_ms: Number | None = None
+    median_tpot_ms: Number | None = None
+    ttfts: list[Number | None] = []
+    itls: list[list[Number]] = []
+    input_lens: list[int] = []
+    output_lens: list[int] = []
+    generated_texts: list[AnyText] = []
+    errors: list[AnyText] = []
+    start_times: list[Number] = []
 
 
-def read(records: Sequence[Record]) -> list[Run]:
-    check_run_count(sum(len(listed(record, "ttfts")) for record in records))
-    return [run for record in records for run in (_detailed(record) if record.get("ttfts") else [_summary(record)])]
+def recognises(file: ResultFile) -> bool:
+    return file.has("ttfts") or file.has("completed", "total_output_tokens")
 
 
-def _detailed(record: Record) -> list[Run]:
-    columns = {key: values for key in _COLUMNS if (values := listed(record, key))}
+def read(file: ResultFile) -> list[Run]:
+    results = file.records_as(_Result)
+    check_run_count(sum(len(result.ttfts) for result in results))
+    return [run for result in results for run in (_requests(result) if result.ttfts else [_summary(result)])]
+
+
+def _requests(result: _Result) -> list[Run]:
+    columns = {key: values for key, values in result if values and isinstance(values, list)}
     if len({len(values) for values in columns.values()}) > 1:
         raise InputError(f"The lists {', '.join(columns)} must have one entry for each request.")
-    shared = {"model": text_of(record, "model_id") or None, "concurrency": count(record, "max_concurrency")}
-    rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     runs = []
-    for row in rows:
-        fields: dict[str, Any] = {
-            **shared,
-            "prompt_tokens": count(row, "input_lens"),
-            "text": text_of(row, "generated_texts"),
-        }
+    for index, ttft_s in enumerate(result.ttfts):
+        row = {key: values[index] for key, values in columns.items()}
+        fields = {"prompt_tokens": row.get("input_lens"), "text": row.get("generated_texts", "")}
+        fields |= {"model": result.model_id, "concurrency": result.max_concurrency}
         # A failed request has 0 output tokens, and often an empty error.
-        if row.get("errors") or row.get("output_lens") == 0 or not row["ttfts"]:
-            runs.append(failed(text_of(row, "errors"), **fields))
+        if row.get("errors") or row.get("output_lens") == 0 or not ttft_s:
+            runs.append(failed(row.get("errors", ""), **fields))
         else:
-            gaps_ms = [1000 * checked_number(gap, "itls") for gap in listed(row, "itls")]
-            runs.append(from_gaps(needed(row, "ttfts", 1000), gaps_ms, count(row, "output_lens"), **fields))
+            gaps_ms = [1000 * gap for gap in row.get("itls", [])]
+            runs.append(from_gaps(1000 * ttft_s, gaps_ms, row.get("output_lens"), **fields))
     # Start times are on the client's own monotonic clock: good for overlap, but not Unix time.
-    note_concurrency(runs, [number(row, "start_times", 1000) for row in rows])
+    note_concurrency(runs, [1000 * start for start in result.start_times])
     return runs
 
 
-def _summary(record: Record) -> Run:
-    complete = count(record, "completed") or 0
-    errors = count(record, "failed") or max((count(record, "num_prompts") or 0) - complete, 0)
-    model = text_of(record, "model_id") or None
-    if not complete:
-        return failed(f"All {errors:,} requests failed.", model=model)
-    tokens = round(needed(record, "total_output_tokens") / complete)
-    ttft_ms = needed(record, "median_ttft_ms")
+def _summary(result: _Result) -> Run:
+    errors = result.failed or max(result.num_prompts - result.completed, 0)
+    if result.completed < 1:
+        return failed(f"All {errors:,.0f} requests failed.", model=result.model_id)
+    if result.median_ttft_ms is None or result.median_tpot_ms is None:
+        raise InputError("A summary needs median_ttft_ms and median_tpot_ms.")
+    tokens = round(result.total_output_tokens / result.completed)
     return from_totals(
-        ttft_ms,
-        ttft_ms + needed(record, "median_tpot_ms") * max(tokens - 1, 0),
+        result.median_ttft_ms,
+        result.median_ttft_ms + result.median_tpot_ms * max(tokens - 1, 0),
         tokens,
-        prompt_tokens=round((number(record, "total_input_tokens") or 0) / complete),
-        model=model,
-        concurrency=count(record, "max_concurrency"),
-        notes=[f"{summary_note(complete, errors)} --save-detailed keeps every request."],
+        prompt_tokens=round(result.total_input_tokens / result.completed),
+        model=result.model_id,
+        concurrency=result.max_concurrency,
+        notes=[f"{summary_note(result.completed, errors)} --save-detailed keeps every request."],
     )

@@ -1,7 +1,6 @@
 """Each sample is one request: 50 prompt tokens, TTFT 200 ms, and 11 tokens by 1,200 ms."""
 
 import json
-from contextlib import suppress
 from statistics import median
 
 import pytest
@@ -9,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emulator.errors import InputError
+from emulator.records.trace import trace_json
 from tokenpace import import_runs
 
 
@@ -111,7 +111,7 @@ def load(tmp_path_factory):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_each_format_gives_our_metrics_however_it_was_saved(load, name):
     runs = load(SAMPLES[name])
-    assert [run.status for run in runs] == ["complete", *["failed"] * (name in WITH_A_FAILURE)]
+    assert [run.status for run in runs] == (["complete", "failed"] if name in WITH_A_FAILURE else ["complete"])
     metrics = runs[0].metrics
     found = (runs[0].prompt_tokens, metrics.output_tokens, metrics.ttft_ms, metrics.tpot_ms, metrics.e2e_ms)
     assert found == pytest.approx((50, 11, 200, 100, 1200))
@@ -137,7 +137,7 @@ def test_our_own_csv_export_imports_whole(cli, tmp_path):
         ("t_ms,text\n,Hi", "Line 2 has no time"),
         ("timestamp_s\n1798176000.5", "counts from its request"),
         ('{"ttft_s": 1,\n"x": }', "line 2"),
-        ('{"ttfts": [1], "itls": [["soon"]]}', '"itls" must be a number'),
+        ('{"ttfts": [1], "itls": [["soon"]]}', "itls.* must be a number"),
         ('{"hello": 1}', "not in a known format"),
         ("", "not in a known format"),
     ],
@@ -166,8 +166,20 @@ def test_a_damaged_file_imports_or_gets_our_own_error(load, name, data):
     pieces[index] = data.draw(
         st.sampled_from(["null,", '"x",', "-1,", "1e999,", "[],", "{},", "0,", "NaN,", "[1],"]) | st.text()
     )
-    with suppress(InputError):
-        assert all(run.model_dump_json() for run in load(" ".join(pieces)))
+    try:
+        runs = load(" ".join(pieces))
+    except InputError as error:
+        assert str(error).startswith("results")
+    else:
+        assert json.loads(trace_json(runs))["runs"]
+
+
+def test_llmperf_requests_are_fitted_and_known_again(cli, tmp_path):
+    path = tmp_path / "responses.json"
+    path.write_text(json.dumps([LLMPERF | {"ttft_s": ttft_s} for ttft_s in (0.1, 0.2, 0.3)]))
+    assert [run.metrics.ttft_ms for run in import_runs(path)] == pytest.approx([100, 200, 300])
+    cli("fit", path, "--out", tmp_path / "profile.json")
+    assert "not held out" in cli("compare", path, "--profile", tmp_path / "profile.json").err
 
 
 @pytest.mark.parametrize(
