@@ -63,7 +63,7 @@ def read_votes(path: Path) -> list[Vote]:
     votes = []
     texts = ([cell.strip() for cell in sheet.texts(key)] for key in ("viewer", "a", "b", "shown_first", "choice"))
     for line, number, viewer, a, b, first, choice in zip(
-        sheet.lines, sheet.numbers("round", True), *texts, strict=True
+        sheet.lines, sheet.numbers("round", whole=True), *texts, strict=True
     ):
         side = {"a": "A", "b": "B", "tie": "tie"}.get(choice.casefold())
         if not side or not viewer or number is None:
