@@ -1,0 +1,31 @@
+"""Measure, fit and check, as the page and the command line call them."""
+
+from itertools import count
+
+from emulator.client.endpoint import Endpoint
+from emulator.measuring.endpoint_target import EndpointTarget
+from emulator.measuring.plan import Plan
+from routing.contention import SHARED_NOTE
+from tests.scripted_server import END, delta, sse
+from tokenpace.workflows.measure import fit_and_check, measure
+
+REPLY = [(20, sse(delta(content="a"))), (40, sse(delta(content="b")) + END)]
+
+
+def test_a_measurement_gives_a_twin_that_is_checked_on_other_runs(scripted):
+    target = EndpointTarget(Endpoint(url=scripted(REPLY).url, model="m"))
+    runs = measure(target, Plan(prompts=["Hi"], requests=3), engine_tokens=count().__next__)
+    assert [SHARED_NOTE in run.notes for run in runs] == [True] * 3
+    twin = fit_and_check(runs, "Twin")
+    assert (len(twin.profile.fitted_on), twin.comparison.runs, twin.comparison.held_out) == (3, 3, True)
+
+
+def test_a_stop_keeps_the_runs_so_far(scripted):
+    def stop_after_a_run(progress):
+        if progress.fraction:
+            raise InterruptedError
+
+    target = EndpointTarget(Endpoint(url=scripted(REPLY).url, model="m"))
+    runs = measure(target, Plan(prompts=["Hi"], requests=5000), stop_after_a_run, stop=InterruptedError)
+    assert runs[0].status == "complete"
+    assert len(runs) < 5000
