@@ -7,8 +7,8 @@ from contextlib import aclosing
 from typing import cast, get_args
 
 from emulator.records.event import Delta
-from tokenpace.server.exchange import ApiError, DroppedError
-from tokenpace.server.ledger import Call
+from tokenpace.server.chat import ApiError, DroppedError
+from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import Fault, ServerSettings
 
 FAULTS: tuple[Fault, ...] = get_args(Fault)
@@ -38,16 +38,16 @@ def choose_fault(settings: ServerSettings, headers: Mapping[str, str], number: i
     return None
 
 
-def refuse_if(fault: Fault | None) -> None:
+def raise_status_fault(fault: Fault | None) -> None:
     if fault in _MESSAGES:
         raise ApiError(int(fault), f"{_MESSAGES[fault]} (A fault that tokenpace was asked for.)")
 
 
 async def with_fault(
-    deltas: AsyncGenerator[Delta], fault: Fault, settings: ServerSettings, call: Call
+    deltas: AsyncGenerator[Delta], fault: Fault, settings: ServerSettings, record: RequestRecord
 ) -> AsyncGenerator[Delta]:
     """The fault strikes after one of the first few deltas, or before the end if that comes sooner."""
-    before = _rng(settings, -call.number).randint(1, _MOST_STEPS_BEFORE)
+    before = _rng(settings, -record.number).randint(1, _MOST_STEPS_BEFORE)
     async with aclosing(deltas):
         if fault == "hang":
             await asyncio.sleep(_LONGEST_HANG_S)
@@ -62,7 +62,7 @@ async def with_fault(
                 if fault == "malformed":
                     yield MALFORMED
                 else:
-                    call.held_ms += settings.stall_ms
+                    record.delay_ms += settings.stall_ms
                     await asyncio.sleep(settings.stall_ms / 1000)
             before -= 1
             yield delta

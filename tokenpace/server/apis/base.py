@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from emulator.records.event import Delta
 from emulator.validation import checked_unicode
-from tokenpace.server.exchange import ApiError, Ask, Choice, Tool, Usage
+from tokenpace.server.chat import ApiError, ChatRequest, Choice, Part, Tool, Usage
 
 Json = dict[str, Any]
 StopString = Annotated[str, Field(max_length=1000)]
@@ -26,19 +26,16 @@ _OPENAI_ERRORS = {
 }
 
 
-class Body(BaseModel):
-    """Fields that a mock has no use for are accepted and ignored."""
-
-    model: str = Field(default=DEFAULT_MODEL, max_length=1000)
-    stream: bool | None = False
-    tools: list[Json] | None = None
-    tool_choice: str | Json | None = None
-
-
 class Message(BaseModel):
     role: str = "user"
     type: str = "message"
     content: str | list[Json] | None = None
+
+    @property
+    def text(self) -> str:
+        """Images and other parts that are not text are left out."""
+        blocks: list[Json] = self.content if isinstance(self.content, list) else [{"text": self.content}]
+        return checked_unicode("\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str)))
 
     @property
     def is_tool_result(self) -> bool:
@@ -47,21 +44,51 @@ class Message(BaseModel):
         return any(kind in kinds for kind in ("tool", "function_call_output", "tool_result"))
 
 
+class Body(BaseModel):
+    """Each API gives these fields its own names and rules. Those that a mock has no use for are ignored."""
+
+    model: str = Field(default=DEFAULT_MODEL, max_length=1000)
+    stream: bool | None = False
+    tools: list[Json] | None = None
+    tool_choice: str | Json | None = None
+    max_tokens: TokenLimit = None
+    stop: StopString | Stops | None = None
+
+    def chat_request(self, api: str, document: Json, messages: Sequence[Message], system: Any = None) -> ChatRequest:
+        turns = [Message(role="system", content=system)] if system else []
+        turns += [each for each in messages if each.type == "message"]
+        return ChatRequest(
+            api,
+            document,
+            self.model,
+            bool(self.stream),
+            [{"role": turn.role.replace("developer", "system"), "content": turn.text} for turn in turns],
+            max_tokens=self.max_tokens,
+            stop=tuple(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or ())),
+            tool=_tool_to_call(self, messages) if messages else None,
+        )
+
+
 class Writer(ABC):
     """One reply. For a stream, each method gives the events to send."""
 
-    def __init__(self, ask: Ask, usage: Usage) -> None:
-        self.ask, self.usage = ask, usage
+    def __init__(self, request: ChatRequest, usage: Usage) -> None:
+        self.request, self.usage = request, usage
         self.id, self.created = uuid.uuid4().hex[:24], int(time.time())
-        self.choices = [Choice() for _ in range(ask.n)]
+        self.choices = [Choice() for _ in range(request.n)]
 
     @staticmethod
     @abstractmethod
-    def read(document: Json) -> Ask: ...
+    def read(document: Json) -> ChatRequest: ...
+
+    def add(self, delta: Delta) -> str:
+        choice = self.choices[delta.choice]
+        previous = choice.parts[-1] if choice.parts else None
+        return self.events(delta, previous, choice.add(delta))
 
     @abstractmethod
-    def events(self, delta: Delta, begins_part: bool) -> str:
-        """For a delta that has just been added to its choice."""
+    def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
+        """For a delta that has just been added to its choice. The delta before it went to the part `previous`."""
 
     @abstractmethod
     def whole(self) -> Json: ...
@@ -84,28 +111,10 @@ def event(data: Json, name: str = "") -> str:
     return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data, separators=(',', ':'))}\n\n"
 
 
-def text_of(content: str | list[Json] | None) -> str:
-    """Images and other parts that are not text are left out."""
-    if isinstance(content, list):
-        content = "\n".join(block["text"] for block in content if isinstance(block.get("text"), str))
-    return checked_unicode(content or "")
-
-
-def conversation(messages: Sequence[Message], system: str | list[Json] | None = None) -> list[dict[str, str]]:
-    turns = [Message(role="system", content=system)] * bool(system) + [
-        each for each in messages if each.type == "message"
-    ]
-    return [{"role": turn.role.replace("developer", "system"), "content": text_of(turn.content)} for turn in turns]
-
-
-def stop_strings(stop: str | list[str] | None) -> tuple[str, ...]:
-    return tuple(filter(None, [stop] if isinstance(stop, str) else stop or ()))
-
-
-def tool_to_call(body: Body, messages: Sequence[Message]) -> Tool | None:
+def _tool_to_call(body: Body, messages: Sequence[Message]) -> Tool | None:
     """The one asked for. Left to choose, a mock calls the first tool, and answers once it has the result."""
     choice = body.tool_choice if isinstance(body.tool_choice, dict) else {"type": body.tool_choice or "auto"}
-    answered = bool(messages) and messages[-1].is_tool_result
+    answered = messages[-1].is_tool_result
     if choice.get("type") == "none" or (choice.get("type") == "auto" and answered):
         return None
     wanted = _function(choice).get("name")

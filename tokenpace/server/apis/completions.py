@@ -1,6 +1,7 @@
 """OpenAI's `/v1/chat/completions` and `/v1/completions`."""
 
 import json
+from dataclasses import replace
 from functools import cached_property
 from json.encoder import encode_basestring_ascii
 from typing import Any
@@ -9,35 +10,20 @@ from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import checked_unicode, validate
-from tokenpace.server.apis.base import (
-    Body,
-    Json,
-    Message,
-    Stops,
-    StopString,
-    TokenLimit,
-    Writer,
-    conversation,
-    event,
-    stop_strings,
-    tool_to_call,
-)
-from tokenpace.server.exchange import ApiError, Ask, Choice, Part
+from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, event
+from tokenpace.server.chat import ApiError, ChatRequest, Choice, Part
 
 _CHUNK_END = '"logprobs":null,"finish_reason":null}]}\n\n'
 
 
 class _Common(Body):
-    max_tokens: TokenLimit = None
     max_completion_tokens: TokenLimit = None
-    stop: StopString | Stops | None = None
     n: int | None = Field(default=1, ge=1, le=128)
     stream_options: Json | None = None
 
-    def ask(self, api: str, document: Json) -> Ask:
-        limit = self.max_completion_tokens or self.max_tokens
-        stop = stop_strings(self.stop)
-        return Ask(api, document, self.model, bool(self.stream), max_tokens=limit, stop=stop, n=self.n or 1)
+    def read(self, api: str, document: Json, messages: list[Message]) -> ChatRequest:
+        request = self.chat_request(api, document, messages)
+        return replace(request, max_tokens=self.max_completion_tokens or self.max_tokens, n=self.n or 1)
 
 
 class _ChatBody(_Common):
@@ -49,29 +35,29 @@ class _CompletionBody(_Common):
 
 
 class CompletionWriter(Writer):
-    _id_prefix = "cmpl"
+    _id_prefix = "cmpl-"
     _object = _chunk_object = "text_completion"
 
     @staticmethod
-    def read(document: Json) -> Ask:
+    def read(document: Json) -> ChatRequest:
         body = validate(_CompletionBody, document)
-        ask = body.ask("completions", document)
+        request = body.read("completions", document, [])
         prompt: Any = body.prompt
         if prompt and isinstance(prompt, list) and not isinstance(prompt[0], int):
             if len(prompt) > 1:
                 raise ApiError(400, f"prompt holds {len(prompt)} prompts. Send one in each request.")
             [prompt] = prompt
-        ask.prompt = checked_unicode(prompt) if isinstance(prompt, str) else prompt
-        return ask
+        request.prompt = checked_unicode(prompt) if isinstance(prompt, str) else prompt
+        return request
 
-    def events(self, delta: Delta, begins_part: bool) -> str:
+    def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
         if delta.channel != "answer":
             return ""
         return self._chunk(delta, {"text": delta.text})
 
     def closing(self) -> str:
         # Unasked, a chunk with no choices would break clients that read `choices[0]`.
-        wanted = (self.ask.body.get("stream_options") or {}).get("include_usage")
+        wanted = (self.request.body.get("stream_options") or {}).get("include_usage")
         usage = event(self._head(self._chunk_object) | {"choices": [], "usage": self._usage()}) if wanted else ""
         return usage + "data: [DONE]\n\n"
 
@@ -87,14 +73,14 @@ class CompletionWriter(Writer):
         return {"text": choice.text("answer")}
 
     def _head(self, kind: str) -> Json:
-        return {"id": f"{self._id_prefix}-{self.id}", "object": kind, "created": self.created, "model": self.ask.model}
+        return {"id": self._id_prefix + self.id, "object": kind, "created": self.created, "model": self.request.model}
 
     def _chunk(self, delta: Delta, content: Json) -> str:
         choice = {"index": delta.choice, **content, "logprobs": None, "finish_reason": delta.finish_reason}
         return event(self._head(self._chunk_object) | {"choices": [choice | self._token_ids(delta.token_ids)]})
 
     def _token_ids(self, token_ids: list[int] | None) -> Json:
-        return {"token_ids": token_ids or []} if self.ask.body.get("return_token_ids") else {}
+        return {"token_ids": token_ids or []} if self.request.body.get("return_token_ids") else {}
 
     def _usage(self) -> Json:
         usage = self.usage
@@ -108,28 +94,26 @@ class CompletionWriter(Writer):
 
 
 class ChatWriter(CompletionWriter):
-    _id_prefix = "chatcmpl"
+    _id_prefix = "chatcmpl-"
     _object, _chunk_object = "chat.completion", "chat.completion.chunk"
 
     @staticmethod
-    def read(document: Json) -> Ask:
+    def read(document: Json) -> ChatRequest:
         body = validate(_ChatBody, document)
-        ask = body.ask("chat", document)
-        ask.messages, ask.tool = conversation(body.messages), tool_to_call(body, body.messages)
-        return ask
+        return body.read("chat", document, body.messages)
 
-    def events(self, delta: Delta, begins_part: bool) -> str:
+    def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
         if delta.channel == "answer" and not (
-            begins_part or delta.finish_reason or self.ask.body.get("return_token_ids")
+            begins_part or delta.finish_reason or self.request.body.get("return_token_ids")
         ):
             # Nearly every event, so only its text is encoded.
             text = encode_basestring_ascii(delta.text)
             return f'{self._opening}{delta.choice},"delta":{{"content":{text}}},{_CHUNK_END}'
         parts = self.choices[delta.choice].parts
-        fields: Json = {"role": "assistant"} if len(parts) == begins_part else {}
+        fields: Json = {"role": "assistant"} if previous is None else {}
         if delta.channel == "tool":
             call = _call(parts[-1], delta.text) if begins_part else {"function": {"arguments": delta.text}}
-            fields["tool_calls"] = [{"index": sum(part.channel == "tool" for part in parts) - 1, **call}]
+            fields["tool_calls"] = [{"index": [part.channel for part in parts].count("tool") - 1, **call}]
         elif not delta.finish_reason:
             fields["reasoning_content" if delta.channel == "reasoning" else "content"] = delta.text
         return self._chunk(delta, {"delta": fields})

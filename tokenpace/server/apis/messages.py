@@ -7,18 +7,8 @@ from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import validate
-from tokenpace.server.apis.base import (
-    Body,
-    Json,
-    Message,
-    Stops,
-    Writer,
-    conversation,
-    event,
-    stop_strings,
-    tool_to_call,
-)
-from tokenpace.server.exchange import ApiError, Ask, Part
+from tokenpace.server.apis.base import Body, Json, Message, Stops, Writer, event
+from tokenpace.server.chat import ApiError, ChatRequest, Part
 
 _STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use"}
 _DELTAS = {
@@ -42,40 +32,31 @@ class _MessagesBody(Body):
     messages: list[Message] = Field(min_length=1)
     max_tokens: int = Field(ge=1)
     system: str | list[Json] | None = None
-    stop_sequences: Stops | None = None
+    stop: Stops | None = Field(default=None, alias="stop_sequences")
 
 
 class MessagesWriter(Writer):
     @staticmethod
-    def read(document: Json) -> Ask:
+    def read(document: Json) -> ChatRequest:
         body = validate(_MessagesBody, document)
-        return Ask(
-            "anthropic",
-            document,
-            body.model,
-            bool(body.stream),
-            conversation(body.messages, body.system),
-            max_tokens=body.max_tokens,
-            stop=stop_strings(body.stop_sequences),
-            tool=tool_to_call(body, body.messages),
-        )
+        return body.chat_request("anthropic", document, body.messages, body.system)
 
-    def events(self, delta: Delta, begins_part: bool) -> str:
-        parts, events = self.choices[0].parts, []
-        last = len(parts) - 1
-        if len(parts) == begins_part:
+    def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
+        events = []
+        if previous is None:
             start: Json = self.whole() | {"content": [], "stop_reason": None, "stop_sequence": None}
             events.append(_event("message_start", message=start))
-        if (begins_part or delta.finish_reason) and (ended := last - begins_part) >= 0:
-            if parts[ended].channel == "reasoning":
+        elif begins_part or delta.finish_reason:
+            if previous.channel == "reasoning":
                 signature = {"type": "signature_delta", "signature": _SIGNATURE}
-                events.append(_event("content_block_delta", index=ended, delta=signature))
-            events.append(_event("content_block_stop", index=ended))
-        if begins_part:
-            events.append(_event("content_block_start", index=last, content_block=_block(parts[-1], "")))
+                events.append(_event("content_block_delta", index=previous.index, delta=signature))
+            events.append(_event("content_block_stop", index=previous.index))
         if not delta.finish_reason:
+            part = self.choices[0].parts[-1]
+            if begins_part:
+                events.append(_event("content_block_start", index=part.index, content_block=_block(part, "")))
             kind, key = _DELTAS[delta.channel]
-            events.append(_event("content_block_delta", index=last, delta={"type": kind, key: delta.text}))
+            events.append(_event("content_block_delta", index=part.index, delta={"type": kind, key: delta.text}))
         return "".join(events)
 
     def closing(self) -> str:
@@ -86,7 +67,7 @@ class MessagesWriter(Writer):
             "id": f"msg_{self.id}",
             "type": "message",
             "role": "assistant",
-            "model": self.ask.model,
+            "model": self.request.model,
             "content": [_block(part, part.text) for part in self.choices[0].parts],
             **self._ending(),
             "usage": self._usage(),

@@ -1,9 +1,11 @@
 """OpenAI's `/v1/responses`. Nothing is stored, so `previous_response_id` is ignored."""
 
+from pydantic import Field
+
 from emulator.records.event import Delta
 from emulator.validation import validate
-from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, conversation, event, tool_to_call
-from tokenpace.server.exchange import ApiError, Ask, Part
+from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, event
+from tokenpace.server.chat import ApiError, ChatRequest, Part
 
 _ID_PREFIXES = {"answer": "msg", "reasoning": "rs", "tool": "fc"}
 _TEXT_EVENTS = {"answer": "output_text", "reasoning": "reasoning_summary_text", "tool": "function_call_arguments"}
@@ -14,60 +16,53 @@ _INDEXES: dict[str, Json] = {"answer": {"content_index": 0}, "reasoning": {"summ
 class _ResponsesBody(Body):
     input: str | list[Message]
     instructions: str | None = None
-    max_output_tokens: TokenLimit = None
+    max_tokens: TokenLimit = Field(default=None, alias="max_output_tokens")
 
 
 class ResponsesWriter(Writer):
     _sent = 0
 
     @staticmethod
-    def read(document: Json) -> Ask:
+    def read(document: Json) -> ChatRequest:
         body = validate(_ResponsesBody, document)
         items = [Message(content=body.input)] if isinstance(body.input, str) else body.input
-        return Ask(
-            "responses",
-            document,
-            body.model,
-            bool(body.stream),
-            conversation(items, body.instructions),
-            max_tokens=body.max_output_tokens,
-            tool=tool_to_call(body, items),
-        )
+        return body.chat_request("responses", document, items, body.instructions)
 
-    def events(self, delta: Delta, begins_part: bool) -> str:
-        parts, events = self.choices[0].parts, []
-        last = len(parts) - 1
-        if not self._sent:
+    def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
+        events = []
+        if previous is None:
             begun: Json = self.whole() | {"status": "in_progress", "output": [], "usage": None}
             events += [self._event(f"response.{kind}", response=begun) for kind in ("created", "in_progress")]
-        if (begins_part or delta.finish_reason) and (ended := last - begins_part) >= 0:
-            events += self._end_item(ended, parts[ended])
+        elif begins_part or delta.finish_reason:
+            events += self._end_item(previous)
+        if delta.finish_reason:
+            return "".join(events)
+        part = self.choices[0].parts[-1]
         if begins_part:
-            events.append(self._event("response.output_item.added", output_index=last, item=_item(parts[-1], False)))
-            if kind := _PART_EVENTS.get(delta.channel):
-                events.append(self._about(last, f"{kind}.added", part=_content(parts[-1], "")))
-        if not delta.finish_reason:
-            events.append(self._about(last, f"{_TEXT_EVENTS[delta.channel]}.delta", delta=delta.text))
-        return "".join(events)
+            events.append(self._event("response.output_item.added", output_index=part.index, item=_item(part, False)))
+            if kind := _PART_EVENTS.get(part.channel):
+                events.append(self._part_event(part, f"{kind}.added", part=_content(part, "")))
+        return "".join(events) + self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.delta", delta=delta.text)
 
     def closing(self) -> str:
         response = self.whole()
         return self._event(f"response.{response['status']}", response=response)
 
     def whole(self) -> Json:
-        usage, cut_off = self.usage, self.choices[0].finish_reason == "length"
+        usage = self.usage
+        cut_off = self.choices[0].finish_reason == "length"
         return {
             "id": f"resp_{self.id}",
             "object": "response",
             "created_at": self.created,
-            "model": self.ask.model,
+            "model": self.request.model,
             "status": "incomplete" if cut_off else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
             "error": None,
             "output": [_item(part, True) for part in self.choices[0].parts],
             "parallel_tool_calls": True,
-            "tool_choice": self.ask.body.get("tool_choice") or "auto",
-            "tools": self.ask.body.get("tools") or [],
+            "tool_choice": self.request.body.get("tool_choice") or "auto",
+            "tools": self.request.body.get("tools") or [],
             "usage": {
                 "input_tokens": usage.prompt_tokens,
                 "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
@@ -81,16 +76,15 @@ class ResponsesWriter(Writer):
         failure = {"code": "server_error", "message": str(error)}
         return self._event("response.failed", response=self.whole() | {"status": "failed", "error": failure})
 
-    def _end_item(self, index: int, part: Part) -> list[str]:
+    def _end_item(self, part: Part) -> list[str]:
         whole = {"arguments": part.text, "name": part.tool_name} if part.channel == "tool" else {"text": part.text}
-        events = [self._about(index, f"{_TEXT_EVENTS[part.channel]}.done", **whole)]
+        events = [self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.done", **whole)]
         if kind := _PART_EVENTS.get(part.channel):
-            events.append(self._about(index, f"{kind}.done", part=_content(part, part.text)))
-        return [*events, self._event("response.output_item.done", output_index=index, item=_item(part, True))]
+            events.append(self._part_event(part, f"{kind}.done", part=_content(part, part.text)))
+        return [*events, self._event("response.output_item.done", output_index=part.index, item=_item(part, True))]
 
-    def _about(self, index: int, kind: str, **fields: object) -> str:
-        part = self.choices[0].parts[index]
-        place = {"item_id": _id(part), "output_index": index, **_INDEXES[part.channel]}
+    def _part_event(self, part: Part, kind: str, /, **fields: object) -> str:
+        place = {"item_id": _id(part), "output_index": part.index, **_INDEXES[part.channel]}
         logprobs: Json = {"logprobs": []} if kind.startswith("output_text") else {}
         return self._event(f"response.{kind}", **place, **fields, **logprobs)
 

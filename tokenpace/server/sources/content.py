@@ -8,7 +8,7 @@ from typing import NamedTuple
 from emulator.text.script import load_script
 from emulator.text.tokenizing import Piece, Splitter
 from emulator.timing.emulation import sample_text
-from tokenpace.server.exchange import Ask
+from tokenpace.server.chat import ChatRequest
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.arguments import example_arguments
 
@@ -29,31 +29,31 @@ class Replies:
         self._sample = [Piece(piece.text) for piece in splitter.split(settings.text or sample_text("prose"))]
         self._repeating = [*self._sample, Piece("\n\n")]
 
-    def reply(self, ask: Ask, room: int | None) -> Reply:
-        """`room` is how many tokens the request's limit leaves for it."""
-        if ask.tool:
-            arguments = json.dumps(example_arguments(ask.tool.schema))
-            return self._within(arguments, room, "tool_calls")
+    def reply(self, request: ChatRequest, tokens_left: int | None) -> Reply:
+        """`tokens_left` is how many tokens the request's limit leaves for it."""
+        if request.tool:
+            arguments = json.dumps(example_arguments(request.tool.schema))
+            return self._truncated(arguments, tokens_left, "tool_calls")
         if self._kind == "echo":
-            reply = self._within(ask.last_said, room)
+            reply = self._truncated(request.last_user_message, tokens_left)
         elif self._kind == "script":
-            turn = sum(message["role"] == "assistant" for message in ask.messages)
-            reply = self._within(self._script.reply(ask.last_said, turn), room)
-        elif room is None:
+            turn = [message["role"] for message in request.messages].count("assistant")
+            reply = self._truncated(self._script.reply(request.last_user_message, turn), tokens_left)
+        elif tokens_left is None:
             reply = Reply(self._sample, "stop")
         else:
-            reply = Reply(list(islice(cycle(self._repeating), room)), "length")
-        return _until_stop(reply, ask.stop) if ask.stop else reply
+            reply = Reply(list(islice(cycle(self._repeating), tokens_left)), "length")
+        return _until_stop(reply, request.stop) if request.stop else reply
 
-    def _within(self, text: str, room: int | None, finish_reason: str = "stop") -> Reply:
-        room = self._limit if room is None else room
-        start = text[: max(1000, room * _CHARACTERS_PER_TOKEN_AT_MOST)]
+    def _truncated(self, text: str, tokens_left: int | None, finish_reason: str = "stop") -> Reply:
+        tokens_left = self._limit if tokens_left is None else tokens_left
+        start = text[: max(1000, tokens_left * _CHARACTERS_PER_TOKEN_AT_MOST)]
         kept = []
         for piece in self._splitter.split(start):
-            if (room := room - piece.tokens) < 0:
+            if (tokens_left := tokens_left - piece.tokens) < 0:
                 break
             kept.append(Piece(piece.text, piece.tokens))
-        return Reply(kept, "length" if room < 0 or len(start) < len(text) else finish_reason)
+        return Reply(kept, "length" if tokens_left < 0 or len(start) < len(text) else finish_reason)
 
 
 def _until_stop(reply: Reply, stops: Sequence[str]) -> Reply:

@@ -8,8 +8,8 @@ from emulator.records.event import Delta
 from emulator.records.playable import playable_events
 from emulator.records.run import Run
 from tokenpace.server.apis.base import DEFAULT_MODEL
-from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, DroppedError, ending
-from tokenpace.server.ledger import Call
+from tokenpace.server.chat import ACCEPTED, ApiError, ChatRequest, DroppedError, finish_delta
+from tokenpace.server.monitor import RequestRecord
 
 
 class Replayed:
@@ -19,25 +19,25 @@ class Replayed:
         self.model_names = [DEFAULT_MODEL]
         self._runs = cycle(runs)
 
-    async def deltas(self, ask: Ask, call: Call) -> AsyncGenerator[Delta]:
+    async def deltas(self, request: ChatRequest, record: RequestRecord) -> AsyncGenerator[Delta]:
         run = next(self._runs)
         events = [event for event in playable_events(run) if event.text or event.tokens]
         failure = ApiError(500, f"The recorded run failed: {run.error}")
         if run.status == "failed" and not events:
             raise failure
-        call.usage.prompt_tokens = run.prompt_tokens or 0
+        record.usage.prompt_tokens = run.prompt_tokens or 0
         yield ACCEPTED
-        room, channel, finish_reason = ask.max_tokens or run.metrics.output_tokens, "", run.finish_reason or "stop"
+        tokens_left = request.max_tokens or run.metrics.output_tokens
+        channel = ""
         for event in events:
-            if (room := room - event.tokens) < 0:
-                finish_reason = "length"
+            if (tokens_left := tokens_left - event.tokens) < 0:
                 break
-            await call.until(event.t_ms)
-            tool_name = (ask.tool.name if ask.tool else "tool") if event.channel == "tool" != channel else None
+            await record.sleep_until(event.t_ms)
+            tool_name = (request.tool.name if request.tool else "tool") if event.channel == "tool" != channel else None
             channel = event.channel
-            for choice in range(ask.n):
+            for choice in range(request.n):
                 yield Delta(event.channel, event.text, event.tokens, tool_name, choice=choice)
-        if room >= 0 and run.status in ("failed", "incomplete"):
+        if tokens_left >= 0 and run.status in ("failed", "incomplete"):
             raise failure if run.status == "failed" else DroppedError
-        for choice in range(ask.n):
-            yield ending(choice, finish_reason)
+        for choice in range(request.n):
+            yield finish_delta(choice, "length" if tokens_left < 0 else run.finish_reason or "stop")
