@@ -133,7 +133,7 @@ def main(
     rounds: int = 5,
 ) -> None:
     engine = tokenpace.Engine(model)
-    loaded: Any = engine._prepared.policy.models["small"]
+    loaded: Any = engine.models["small"]
     timers = {"tokenpace": _ours(engine)}
     if llama_bench:
         timers["llama.cpp"] = _llama_bench(

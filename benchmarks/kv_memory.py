@@ -16,7 +16,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def resident_kv_bytes(engine: Any) -> int:
-    cache = engine._prepared.policy.models["small"].backend._cache
+    cache = engine.models["small"].backend._cache
     return sum(_resident_bytes(values) for values in [*cache.tensors.values(), *(part.values for part in cache._pool)])
 
 

@@ -54,7 +54,7 @@ def past_the_limits(folder: Path, mock_url: str) -> Iterator[tuple[str, str, Wor
             raise InputError(describe_error(Endpoint(url="127.0.0.1", model="m"), error)) from None
 
     def prompt(text: str) -> None:
-        from routing.workbench import check_prompt
+        from routing.settings import check_prompt
 
         check_prompt(text)
 

@@ -18,10 +18,10 @@ from emulator.analysis.bursts import draft_totals
 from emulator.progress import ignore_progress
 from emulator.records.run import Run
 from routing.drafting.costs import VERIFY_WIDTHS, step_costs_ms
+from routing.engine.engine import Engine, shared_batcher
 from routing.loading.checkpoint import open_checkpoint
 from routing.machine import describe_machine, thread_count
 from routing.settings import LARGE_MODEL, SMALL_MODEL, Drafting, Generation, Sampling
-from routing.workbench import Prepared, shared_workbench
 from tokenpace.studio.marks import parting
 
 _EDITS = Path(__file__).with_name("edit_prompts.jsonl")
@@ -40,9 +40,9 @@ Writer = Callable[[list[int]], Decode]
 Row = dict[str, Decode]
 
 
-def _ours(prepared: Prepared) -> Writer:
+def _ours(engine: Engine) -> Writer:
     def write(prompt: list[int]) -> Decode:
-        (run := shared_workbench().start(prepared, prompt).result()).raise_if_failed()
+        (run := engine.start(prompt).result()).raise_if_failed()
         return Decode(run.metrics.output_tokens - 1, (run.events[-1].t_ms - run.events[0].t_ms) / 1000, run)
 
     return write
@@ -128,13 +128,13 @@ def main(
 ) -> None:
     asked = [json.loads(line) for path in (prompts, _EDITS) for line in path.read_text("utf-8").splitlines()]
     alone = Generation(mode="large", sampling=Sampling(max_tokens=max_tokens))
-    large = shared_workbench().prepare(alone)
+    large = Engine.shared(alone)
     writers: dict[str, tuple[Writer, int]] = {"large": (_ours(large), 1)}
     for draft in ("mix", *_OTHER_DRAFTERS):
         generation = alone.changed(mode="speculative", drafting=Drafting.checked(draft=draft))
-        prepared = shared_workbench().prepare(generation, refresh=draft == "mix")
-        writers[draft] = _ours(prepared), 1 if draft == "mix" else others_every
-    steps_ms = step_costs_ms(shared_workbench().engine, large.policy.models["large"], VERIFY_WIDTHS, ignore_progress)
+        engine = Engine.shared(generation, refresh=draft == "mix")
+        writers[draft] = _ours(engine), 1 if draft == "mix" else others_every
+    steps_ms = step_costs_ms(shared_batcher, large.policy.models["large"], VERIFY_WIDTHS, ignore_progress)
     print(f"A step of 4 costs {steps_ms[3] / steps_ms[0]:.1f} of one, and of 16 {steps_ms[15] / steps_ms[0]:.1f}")
     by_category: defaultdict[str, list[Row]] = defaultdict(list)
     with ExitStack() as stack:

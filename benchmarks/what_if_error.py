@@ -13,8 +13,8 @@ from emulator.measuring.plan import Plan
 from emulator.text.prompts import sample_prompts
 from emulator.timing.what_if import Scenario, what_if
 from routing.backends.interface import BLOCK_TOKENS
+from routing.engine.engine import Engine
 from routing.settings import LIGHT_LARGE_MODEL, Generation, ModelPair, Sampling
-from routing.workbench import Workbench
 
 
 async def _carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay_s: float) -> None:
@@ -38,7 +38,7 @@ def _distant(url: str, round_trip_ms: float) -> str:
 
 
 def main() -> None:
-    prompts, workbench, sampling = sample_prompts("english") or [], Workbench(), Sampling(max_tokens=48)
+    prompts, sampling = sample_prompts("english") or [], Sampling(max_tokens=48)
     with tokenpace.mock_server(model=LIGHT_LARGE_MODEL) as server:
         # Most calls read a few tokens, so the fit needs prompts as short as that.
         plan = Plan(prompts=("Once",), requests=4, prompt_tokens=(1, 12, 40, 100), max_tokens=8)
@@ -49,7 +49,7 @@ def main() -> None:
         )
         large = tokenpace.fit(Measurement(target, plan).run())
         small = tokenpace.fit(
-            [workbench.generate(each, Generation(mode="small", sampling=sampling)) for each in prompts[:4]]
+            [Engine.shared(Generation(mode="small")).start(each, sampling).result() for each in prompts[:4]]
         )
         for round_trip_ms, asked in ((50, prompts[4:10]), (200, prompts[10:])):
             generation = Generation(models=ModelPair(large=_distant(server.url, round_trip_ms)), sampling=sampling)
@@ -57,7 +57,7 @@ def main() -> None:
                 Scenario(small=small, large=large, round_trip_ms=round_trip_ms, cache_block_tokens=BLOCK_TOKENS),
                 [],
             )
-            for run in (workbench.generate(prompt, generation) for prompt in asked):
+            for run in (Engine.shared(generation).start(prompt).result() for prompt in asked):
                 errors.append(
                     (what_if(run, scenario)["Routed"].run.metrics.e2e_ms or 0) / (run.metrics.e2e_ms or 1) - 1
                 )

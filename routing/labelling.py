@@ -10,8 +10,11 @@ import numpy as np
 from emulator.errors import InputError
 from emulator.files.cache import cache_path, digest, write_cached
 from emulator.progress import OnProgress, Progress
-from routing.engine.engine import Engine
-from routing.engine.request import Choice, Choosing, Request
+from emulator.records.call import Mode, Role
+from routing.backends.interface import Output
+from routing.engine.batcher import Batcher
+from routing.engine.policy import Choice, Decisions, Emit, Forward, RequestView
+from routing.engine.request import Request
 from routing.loading.model import Model
 from routing.router.features import features
 from routing.router.rules import RULES
@@ -32,13 +35,18 @@ _WRITING_THRESHOLDS = (0.3, 0.45, 0.6)
 class _Labelling:
     """Routes by top-1 probability, but asks both models at every position. With no small model, the large writes."""
 
-    models: dict[str, Model]
+    models: dict[Role, Model]
     threshold: float
     rows: list[dict[str, object]] = field(default_factory=list)
+    mode: Mode = "routed"
 
-    def choose(self, request: Request) -> Choosing:
-        small = (yield "small") if "small" in self.models else None
-        large = yield "large"
+    def decode(self, request: RequestView) -> Decisions:
+        while True:
+            small = (yield Forward("small")) if "small" in self.models else None
+            large = yield Forward("large")
+            yield Emit([self._label(small, large)])
+
+    def _label(self, small: Output | None, large: Output) -> Choice:
         wanted = int(large.logits[0].argmax())
         shifted = large.logits[0] - large.logits[0, wanted]
         log_probabilities = shifted - np.log(np.exp(shifted).sum())
@@ -64,7 +72,7 @@ class _Labelling:
             if scores["top1"] >= self.threshold:
                 choice = Choice(proposed, "small")
         self.rows.append(row | {"written": choice.token_id})
-        return [choice]
+        return choice
 
 
 def encode_for_labelling(prompts: Sequence[str], models: Sequence[Model]) -> list[list[int]]:
@@ -81,7 +89,7 @@ def label_prompts(
     """Labels for each prompt. Each is cached when its reply ends, so an interrupted job resumes."""
     paths = [_labels_path(small, large, prompt, max_tokens) for prompt in prompts]
     todo = {path: prompt for path, prompt in zip(paths, prompts, strict=True) if not path.is_file()}
-    engine = Engine()
+    batcher = Batcher()
     active: dict[str, tuple[Path, _Labelling]] = {}
     try:
         while todo or active:
@@ -89,18 +97,17 @@ def label_prompts(
             while todo and len(active) < _IN_FLIGHT:
                 path = next(iter(todo))
                 threshold = _WRITING_THRESHOLDS[int(path.stem, 16) % len(_WRITING_THRESHOLDS)]
-                policy = _Labelling(({"small": small} if small else {}) | {"large": large}, threshold)
-                request_id = engine.add_request(
-                    todo.pop(path), policy, Sampling(max_tokens=max_tokens), reuses_prefix=True
-                )
+                policy = _Labelling({"small": small, "large": large} if small else {"large": large}, threshold)
+                request = Request(todo.pop(path), policy, Sampling(max_tokens=max_tokens), reuses_prefix=True)
+                request_id = batcher.add(request)
                 active[request_id] = (path, policy)
-            for update in engine.step():
+            for update in batcher.step():
                 if update.run:
                     update.run.raise_if_failed()
                     _save(*active.pop(update.request_id))
     finally:
         for request_id in active:
-            engine.abort(request_id)
+            batcher.abort(request_id)
     return [dict(np.load(path)) for path in paths]
 
 

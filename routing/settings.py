@@ -1,13 +1,14 @@
 """What to run and how to sample: the settings that the page and the command line share."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from emulator.errors import InputError
-from emulator.records.call import Mode
+from emulator.records.call import Mode, Role
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
-from emulator.validation import Settings, Text
+from emulator.validation import Settings, Text, checked_unicode
 
 Precision = Literal["fp32", "int8", "int4"]
 Draft = Literal["mix", "small", "ngram", "eagle"]
@@ -56,7 +57,7 @@ class ModelPair(Settings):
     def large_is_remote(self) -> bool:
         return self.large.lower().startswith(("http://", "https://"))
 
-    def spec(self, role: Literal["small", "large"]) -> ModelSpec:
+    def spec(self, role: Role) -> ModelSpec:
         return ModelSpec(
             name=self.small if role == "small" else self.large,
             precision=self.small_precision if role == "small" else self.large_precision,
@@ -66,20 +67,6 @@ class ModelPair(Settings):
             max_kv_tokens=self.max_kv_tokens,
             tokenizer=self.tokenizer,
         )
-
-    def specs(self, mode: Mode, draft: Draft = "mix") -> list[ModelSpec]:
-        """The models that run on this machine."""
-        if self.large_is_remote and mode == "large":
-            raise InputError("A server alone needs no local model. Time it under Measure, or with `tokenpace measure`.")
-        if self.large_is_remote and mode == "speculative":
-            raise InputError(
-                "Speculation needs the large model's logits, so it must run here. Give its Hub id or folder."
-            )
-        if mode == "speculative":
-            return [self.spec("small")] * (draft in ("mix", "small")) + [self.spec("large")]
-        if mode != "routed":
-            return [self.spec(mode)]
-        return [self.spec("small")] + [self.spec("large")] * (not self.large_is_remote)
 
 
 class Sampling(Settings):
@@ -131,11 +118,6 @@ class Drafting(Settings):
         return values | {"draft": draft}
 
 
-def implied_mode(*draft_settings: object) -> Mode | None:
-    """Any setting of the draft asks for speculation, unless a mode is named."""
-    return "speculative" if any(setting is not None for setting in draft_settings) else None
-
-
 class HeadTraining(Settings):
     max_tokens: int = Field(default=256, ge=3, le=8192, title="Max tokens")
     epochs: int = Field(default=10, ge=1, le=1000, title="Epochs")
@@ -155,10 +137,39 @@ class Generation(Settings):
     chat: bool = True
     template_options: dict[str, Any] = Field(default_factory=dict, title="Chat template options")
 
-    def specs(self) -> list[ModelSpec]:
-        return self.models.specs(self.mode, self.drafting.draft)
+    def with_options(self, **options: Any) -> Self:
+        """With settings under the flat names that the command line, the page and `Engine` give them.
+
+        Any setting of the draft asks for speculation, unless a mode is named.
+        """
+        mode = options.pop("mode", None) or implied_mode(options) or self.mode
+        if precision := options.pop("precision", None):
+            options["small_precision"] = options.get("small_precision") or precision
+            options["large_precision"] = options.get("large_precision") or precision
+        if options.get("draft_head"):
+            options.setdefault("draft", None)
+        options = {name.removeprefix("draft_"): value for name, value in options.items()}
+        parts = {}
+        for name in ("models", "sampling", "routing", "drafting"):
+            part: Settings = getattr(self, name)
+            parts[name] = part.changed(**{key: options.pop(key) for key in type(part).model_fields if key in options})
+        return self.changed(mode=mode, **parts, **options)
 
     @field_validator("mode", mode="before")
     @classmethod
     def _other_names(cls, mode: object) -> object:
         return {"small_only": "small", "large_only": "large", "joint": "routed"}.get(str(mode), mode)
+
+
+def implied_mode(options: Mapping[str, Any]) -> Mode | None:
+    drafts = any(options.get(name) is not None for name in ("draft", "draft_length", "draft_head"))
+    return "speculative" if drafts else None
+
+
+def check_prompt(prompt: str) -> None:
+    """What can be refused before any model is loaded."""
+    if not prompt.strip():
+        raise InputError("The prompt is empty. Write something for the model to answer or continue.")
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise InputError(f"The prompt has {len(prompt):,} characters; the limit is {MAX_PROMPT_CHARACTERS:,}.")
+    checked_unicode(prompt)

@@ -7,9 +7,9 @@ from emulator.measuring.driver import Measurement
 from emulator.measuring.endpoint_target import EndpointTarget
 from emulator.measuring.plan import Plan
 from emulator.text.prompts import DEFAULT_PROMPT, sample_prompts
+from routing.engine.engine import Engine
 from routing.machine import describe_machine
 from routing.settings import SMALL_MODEL, Generation, Sampling
-from routing.workbench import shared_workbench
 from tokenpace.studio.exporting.export import VideoSettings, export
 from tokenpace.studio.views.all_modes import MODES
 
@@ -17,7 +17,7 @@ from tokenpace.studio.views.all_modes import MODES
 def main() -> None:
     asset_path("recorded").mkdir(exist_ok=True)
     generations = [Generation(mode=mode, sampling=Sampling(max_tokens=96)) for mode in MODES]
-    runs = [shared_workbench().generate(DEFAULT_PROMPT, generation) for generation in generations]
+    runs = [Engine.shared(generation).start(DEFAULT_PROMPT).result() for generation in generations]
     tokenpace.save_trace(runs, asset_path("recorded", "modes.json"))
 
     with tokenpace.mock_server(model=SMALL_MODEL) as server:

@@ -8,13 +8,15 @@ from typer.main import get_command
 import tokenpace
 from emulator.analysis.compare import Comparison
 from emulator.records.run import Metrics
-from routing.engine.engine import EngineMetrics
+from routing.engine.batcher import EngineMetrics
 from routing.engine.memory import MemoryMetrics
 from routing.engine.request import Update
 from tokenpace.cli import app
 from tokenpace.mock import MockServer
 from tokenpace.server.app import WRITERS
 
+INTERNAL = ("Engine.encode", "Engine.request", "Engine.start")
+"""What our own front ends use of the engine. It is not documented, and may change."""
 RESULTS = (Metrics, Comparison, Update, EngineMetrics, MemoryMetrics, MockServer)
 
 
@@ -49,12 +51,13 @@ def command_lines(name, command):
     for word, child in getattr(command, "commands", {}).items():
         yield from command_lines(f"{name} {word}", child)
     flags = [flag for each in command.params if not each.hidden for flag in each.opts + each.secondary_opts]
-    yield " ".join([f"{name}:", *flags])
+    yield " ".join([f"{name}:", *sorted(flags)])
 
 
 def surface():
     named = {name: getattr(tokenpace, name) for name in tokenpace.__all__} | {each.__name__: each for each in RESULTS}
     lines = [line for name, value in named.items() for line in python_lines(name, value)]
+    lines = [line for line in lines if not line.startswith(INTERNAL)]
     return [*lines, *command_lines("tokenpace", get_command(app)), *(f"POST {route}" for route in WRITERS)]
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from emulator.timing.presets import load_profile
     from emulator.timing.profile import Profile, save_profile
     from routing.backends.interface import Backend, Feed, Output
-    from routing.serving import Embedded, Engine
+    from routing.engine.engine import Embedded, Engine
     from routing.settings import Sampling
     from tokenpace.mock import mock_server
 
@@ -34,7 +34,7 @@ _NAMES_BY_MODULE = {
     "emulator.records.run": ["Run"],
     "emulator.records.trace": ["load_trace", "save_trace"],
     "routing.backends.interface": ["Backend", "Feed", "Output"],
-    "routing.serving": ["Embedded", "Engine"],
+    "routing.engine.engine": ["Embedded", "Engine"],
     "routing.settings": ["Sampling"],
     "tokenpace.mock": ["mock_server"],
 }
@@ -49,7 +49,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _NAMES_BY_MODULE.items():
         if name in names:
-            if module in ("routing.serving", "routing.backends.interface"):
+            if module in ("routing.engine.engine", "routing.backends.interface"):
                 import_module("emulator.errors").require_extra("app", f"tokenpace.{name}")
             return getattr(import_module(module), name)
     raise AttributeError(f"module 'tokenpace' has no attribute {name!r}")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from emulator.progress import ignore_progress
 from emulator.text.prompts import read_prompts
+from routing.engine.engine import shared_models
 from routing.labelling import Labels, encode_for_labelling, label_prompts
 from routing.settings import ModelPair
-from routing.workbench import shared_workbench
 
 
 def labelled_replies(prompts: Path, limit: int) -> tuple[list[list[int]], list[Labels]]:
-    small, large = (shared_workbench().models.get(spec) for spec in ModelPair().specs("routed"))
+    small, large = shared_models.get(ModelPair().spec("small")), shared_models.get(ModelPair().spec("large"))
     encoded = encode_for_labelling(read_prompts(prompts)[:limit], [small, large])
     return encoded, label_prompts(small, large, encoded, 256, ignore_progress)

@@ -98,6 +98,10 @@ class Profile(Settings):
     notes: tuple[Text, ...] = ()
     """What the data could not show."""
 
+    @property
+    def depends_on_load(self) -> bool:
+        return bool(self.load_ttft_ms or self.load_tpot_ms)
+
     def unshifted_wait_ms(self, prompt_tokens: int, concurrency: int = 1) -> float:
         prefill_ms = 1000 * prompt_tokens / self.prefill_tps if self.prefill_tps else 0
         prefill_ms += self.prefill_curve_ms * (prompt_tokens / 1000) ** 2

@@ -1,25 +1,13 @@
-"""From the settings of a speculative run to its policy."""
+"""Finds the draft head that the settings ask for."""
 
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from emulator.errors import InputError
 from emulator.files.assets import asset_path
 from emulator.files.cache import cache_path
 from emulator.files.hub import same_model
-from emulator.progress import OnProgress
-from routing.drafting.costs import VERIFY_WIDTHS, step_costs_ms
-from routing.drafting.drafters import Drafter, NgramDrafter, SmallDrafter
-from routing.drafting.head import HeadDrafter, load_head
 from routing.drafting.head_file import HeadFile, open_head
-from routing.drafting.planning import StepCosts
-from routing.drafting.policy import Speculative
-from routing.engine.thread import EngineThread
-from routing.loading.model import Model
 from routing.settings import Drafting
-
-_loaded: WeakKeyDictionary[Model, tuple[str, HeadDrafter]] = WeakKeyDictionary()
-"""The head that each large model last used."""
 
 
 def trained_head_path(large: str) -> Path:
@@ -46,30 +34,3 @@ def find_head(drafting: Drafting, large: str) -> HeadFile | None:
         f"No draft head is trained for {large}. Make one with `tokenpace head train`, give one with --draft-head, "
         "or choose another drafter."
     )
-
-
-def speculative_policy(
-    drafting: Drafting,
-    models: list[Model],
-    head: HeadFile | None,
-    engine: EngineThread,
-    on_progress: OnProgress,
-    refresh: bool = False,
-) -> Speculative:
-    """`models` ends with the large one."""
-    *small, large = models
-    drafters: list[Drafter] = [NgramDrafter()] if drafting.draft in ("ngram", "mix") else []
-    drafters += map(SmallDrafter, small)
-    guess_ms, read_ms = {}, 0.0
-    if head:
-        if _loaded.get(large, ("",))[0] != head.fingerprint():
-            _loaded[large] = head.fingerprint(), load_head(head, large, on_progress)
-        drafters.append(loaded := _loaded[large][1])
-        guess_ms["eagle"] = loaded.guess_ms
-    if drafting.length is not None:
-        return Speculative(large, drafters, drafting.length)
-    for model in small:
-        steps_ms = step_costs_ms(engine, model, (1, 16), on_progress, refresh)
-        guess_ms["small"], read_ms = steps_ms[0], (steps_ms[-1] - steps_ms[0]) / len(steps_ms)
-    verify_ms = step_costs_ms(engine, large, VERIFY_WIDTHS, on_progress, refresh)
-    return Speculative(large, drafters, StepCosts(verify_ms, guess_ms, read_ms))

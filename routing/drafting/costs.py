@@ -2,9 +2,8 @@
 
 import json
 import time
-from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pydantic import PositiveFloat, TypeAdapter
 
@@ -12,11 +11,13 @@ from emulator.errors import TokenpaceError
 from emulator.files.cache import cache_path, digest, write_cached
 from emulator.files.reading import read_text
 from emulator.progress import OnProgress, Progress
+from emulator.records.call import Mode, Role
 from routing.contention import ran_alone
-from routing.drafting.planning import steady
-from routing.engine.request import Choice, Choosing, Request
-from routing.engine.thread import EngineThread
-from routing.loading.model import Model
+from routing.drafting.planning import cost_table
+from routing.engine.batcher import Batcher
+from routing.engine.policy import Choice, Decisions, Emit, Forward, RequestView
+from routing.engine.request import Request
+from routing.loading.model import CUSTOM_PRECISION, Model
 from routing.machine import describe_machine
 from routing.settings import Sampling
 
@@ -32,27 +33,21 @@ _recent: dict[str, tuple[float, list[float]]] = {}
 
 @dataclass(frozen=True)
 class _Timing:
-    models: dict[str, Model]
-    widths: list[int]
-    times_ms: defaultdict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """Has the model verify a draft of each width, a few times over. The run's calls hold the times."""
 
-    def choose(self, request: Request) -> Choosing:
-        context = request.contexts["large"]
-        yield "large"
+    models: dict[Role, Model]
+    widths: list[int]
+    mode: Mode = "large"
+
+    def decode(self, request: RequestView) -> Decisions:
+        yield Forward("large")
         for width in self.widths * _ROUNDS:
-            request.spent_ms.clear()
-            request.drop_draft(keeping=-1)
-            if request.reserve(more_tokens=width - 1):
-                request.draft += range(width - 1)
-                context.rows = width
-                yield "large"
-                self.times_ms[width].append(request.spent_ms["large"])
-        request.drop_draft(keeping=0)
-        return [Choice(0, "large")]
+            yield Forward("large", range(width - 1), rows=width)
+        yield Emit([Choice(0, "large")])
 
 
 def step_costs_ms(
-    engine: EngineThread, model: Model, widths: tuple[int, ...], on_progress: OnProgress, refresh: bool = False
+    batcher: Batcher, model: Model, widths: tuple[int, ...], on_progress: OnProgress, refresh: bool = False
 ) -> list[float]:
     """For 1, 2, 3 and more tokens. The quickest of a few rounds, since anything else that runs only adds time."""
     room = min(model.backend.context_tokens, model.memory.tokens)
@@ -68,13 +63,14 @@ def step_costs_ms(
         return costs
     progress = Progress(f"Timing steps of {model.name}")
     on_progress(progress)
-    timing = _Timing({"large": model}, fitting)
-    run = engine.submit([0] * prompt_tokens, timing, Sampling(max_tokens=1)).result(lambda: on_progress(progress))
+    request = Request([0] * prompt_tokens, _Timing({"large": model}, fitting), Sampling(max_tokens=1, ignore_eos=True))
+    run = batcher.start(request).result(lambda: on_progress(progress))
     run.raise_if_failed()
-    timed = sorted(timing.times_ms)
-    costs = steady(timed, [max(min(timing.times_ms[width]), 0.001) for width in timed])
+    quickest_ms = [min(call.ms for call in run.calls[1:] if call.tokens_drafted == width - 1) for width in fitting]
+    costs = cost_table(fitting, [max(ms, 0.001) for ms in quickest_ms])
     _recent[key] = time.monotonic() + _RETIME_AFTER_S, costs
-    if ran_alone(run):  # Else it describes a busy moment, not the machine.
+    # A shared run describes a busy moment, and a user's own backend has no name to be found by again.
+    if ran_alone(run) and model.precision != CUSTOM_PRECISION:
         with suppress(TokenpaceError):  # A full disk costs only another timing.
             write_cached(path, json.dumps(costs))
     return costs

@@ -1,23 +1,24 @@
 """What speculation needs from a drafter, and the two drafters that need no training."""
 
-from collections.abc import Generator, Mapping, Sequence
+import random
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from routing.backends.interface import Floats
-from routing.engine.request import Need, Request
+from routing.backends.interface import Floats, Output
+from routing.engine.policy import RequestView
 from routing.engine.sampler import distribution, draw_from, pick_token
 from routing.loading.model import Model
-from routing.router.rules import top1
+from routing.router.rules import top_probability
 
 # How often the token that followed a match comes again, by the match's length: `benchmarks/repeats.py`.
 _MATCH_LENGTHS, _REPEAT_RATES = (1, 2, 3, 4, 6, 12, 20, 32), (0.25, 0.52, 0.59, 0.63, 0.72, 0.83, 0.91, 0.98)
 _PLACES_TRIED = 48
 
 
-class Guess(NamedTuple):
+class DraftToken(NamedTuple):
     token_id: int
     confidence: float
     """The drafter's own idea of the chance that it is right. It must not depend on which token was drawn."""
@@ -27,103 +28,81 @@ class Guess(NamedTuple):
     """Its name, which the policy adds."""
 
 
-Guessing = Generator[Need, Any, Guess]
+class DraftSession(Protocol):
+    """One drafter at work on one request. `draft` is what has been drafted so far in this step."""
 
+    def known_confidence(self, draft: Sequence[int]) -> float | None:
+        """The confidence that `propose` will have, if that costs nothing to tell. 0 when it has no token to offer."""
+        return None
 
-class Guesser(Protocol):
-    """One drafter at work on one request. Both guesses are about the token after `request.draft`."""
-
-    def foresee(self) -> float | None:
-        """The confidence that `guess` will have, if that costs nothing to tell. 0 when it has no guess."""
-
-    def guess(self) -> Guessing: ...
+    def propose(self, draft: Sequence[int], small_output: Output | None) -> DraftToken: ...
 
     def observe(self, hidden: Floats) -> None:
         """The large model's hidden states for the tokens that it has just read and kept."""
+        return None
 
 
 class Drafter(Protocol):
-    @property
-    def name(self) -> str: ...
+    name: str
+    model: Model | None = None
+    """If it has one, the engine runs it as the small model before each `propose`."""
+    reads_prompt: bool = False
+    """Whether it wants the large model's hidden states for the whole prompt."""
 
-    @property
-    def models(self) -> Mapping[str, Model]: ...
-
-    @property
-    def reads_prompt(self) -> bool:
-        """Whether it wants the large model's hidden states for the whole prompt."""
-
-    def start(self, request: Request) -> Guesser: ...
+    def start(self, request: RequestView, rng: random.Random) -> DraftSession: ...
 
 
-def guess_from(logits: Floats, hidden: Floats, request: Request) -> Guess:
-    sampling, context, confidence = request.sampling, request.token_ids + request.draft, top1(logits, hidden)
-    if sampling.temperature == 0:
-        return Guess(pick_token(logits, sampling, context, 0), confidence)
-    probabilities = distribution(logits, sampling, context)
-    return Guess(draw_from(probabilities, request.random.random()), confidence, probabilities)
+def sample_draft_token(logits: Floats, request: RequestView, draft: Sequence[int], rng: random.Random) -> DraftToken:
+    context = [*request.token_ids, *draft]
+    confidence = top_probability(logits)
+    if request.sampling.temperature == 0:
+        return DraftToken(pick_token(logits, request.sampling, context, 0), confidence)
+    probabilities = distribution(logits, request.sampling, context)
+    return DraftToken(draw_from(probabilities, rng.random()), confidence, probabilities)
 
 
-@dataclass(frozen=True)
-class SmallDrafter:
-    model: Model
+class SmallDrafter(Drafter):
     name = "small"
-    reads_prompt = False
 
-    @property
-    def models(self) -> dict[str, Model]:
-        return {"small": self.model}
+    def __init__(self, model: Model) -> None:
+        self.model = model
 
-    def start(self, request: Request) -> Guesser:
-        return _SmallGuesser(request)
+    def start(self, request: RequestView, rng: random.Random) -> DraftSession:
+        return _SmallSession(request, rng)
 
 
 @dataclass
-class _SmallGuesser:
-    request: Request
+class _SmallSession(DraftSession):
+    request: RequestView
+    rng: random.Random
 
-    def foresee(self) -> None:
-        return None
-
-    def guess(self) -> Guessing:
-        output = yield "small"
-        return guess_from(output.logits[0], output.hidden[0], self.request)
-
-    def observe(self, hidden: Floats) -> None:
-        pass
+    def propose(self, draft: Sequence[int], small_output: Output | None) -> DraftToken:
+        assert small_output is not None
+        return sample_draft_token(small_output.logits[0], self.request, draft, self.rng)
 
 
-class NgramDrafter:
-    """Finds the longest earlier match of the text's end, and guesses what followed it there."""
+class NgramDrafter(Drafter):
+    """Finds the longest earlier match of the text's end, and proposes what followed it there."""
 
     name = "ngram"
-    reads_prompt = False
 
-    @property
-    def models(self) -> dict[str, Model]:
-        return {}
-
-    def start(self, request: Request) -> Guesser:
-        return _NgramGuesser(request)
+    def start(self, request: RequestView, rng: random.Random) -> DraftSession:
+        return _NgramSession(request)
 
 
-class _NgramGuesser:
-    def __init__(self, request: Request) -> None:
+class _NgramSession(DraftSession):
+    def __init__(self, request: RequestView) -> None:
         self._request = request
         self._index = NgramIndex()
-        self._found = Guess(0, 0)
+        self._found = DraftToken(0, 0)
 
-    def foresee(self) -> float:
-        token_id, length = self._index.follow(self._request.token_ids, self._request.draft)
-        self._found = Guess(token_id, float(np.interp(length, _MATCH_LENGTHS, _REPEAT_RATES)) if length else 0)
+    def known_confidence(self, draft: Sequence[int]) -> float:
+        token_id, length = self._index.follow(self._request.token_ids, draft)
+        self._found = DraftToken(token_id, float(np.interp(length, _MATCH_LENGTHS, _REPEAT_RATES)) if length else 0)
         return self._found.confidence
 
-    def guess(self) -> Guessing:
-        yield from ()
+    def propose(self, draft: Sequence[int], small_output: Output | None) -> DraftToken:
         return self._found
-
-    def observe(self, hidden: Floats) -> None:
-        pass
 
 
 class NgramIndex:
@@ -134,7 +113,7 @@ class NgramIndex:
         """Where each token, and each three in a row, is followed by another."""
         self._indexed = 0
 
-    def follow(self, token_ids: list[int], draft: Sequence[int]) -> tuple[int, int]:
+    def follow(self, token_ids: Sequence[int], draft: Sequence[int]) -> tuple[int, int]:
         """The token after the longest match, and the match's length. The latest wins a tie."""
         for end in range(max(self._indexed, 1), len(token_ids)):
             for size in (1, 3) if end >= 3 else (1,):

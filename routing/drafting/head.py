@@ -1,17 +1,20 @@
 """The EAGLE-style drafter: one layer that guesses the large model's next hidden state, on ONNX Runtime."""
 
+import random
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from emulator.progress import OnProgress, Progress
-from routing.backends.interface import Floats
+from routing.backends.interface import Floats, Output
 from routing.backends.onnx_session import open_session
-from routing.drafting.drafters import Guesser, Guessing, guess_from
+from routing.drafting.drafters import Drafter, DraftSession, DraftToken, sample_draft_token
 from routing.drafting.head_file import HeadFile
-from routing.engine.request import Request
+from routing.engine.policy import RequestView
 from routing.loading.checkpoint import open_checkpoint
 from routing.loading.model import Model
 from routing.onnx_convert.architecture import Architecture
@@ -29,7 +32,7 @@ class HeadState(NamedTuple):
     hidden: Floats | None = None
 
 
-class HeadDrafter:
+class HeadDrafter(Drafter):
     name = "eagle"
 
     def __init__(self, folder: Path, shape: Architecture, large: Model, reads_prompt: bool) -> None:
@@ -38,16 +41,12 @@ class HeadDrafter:
         self._token_ids, self._vocabulary = np.load(folder / TOKEN_IDS_FILE), large.tokenizer.size
         self._rope = dict(zip(("cos", "sin"), shape.rope_tables(large.backend.context_tokens + 1), strict=True))
         self.empty = HeadState(*[np.zeros((1, shape.kv_heads, 0, shape.head_size), np.float32)] * 2)
-        self.guess_ms = min(self._time_a_guess() for _ in range(3))
+        self.step_ms = min(self._time_a_step() for _ in range(3))
 
-    @property
-    def models(self) -> dict[str, Model]:
-        return {}
+    def start(self, request: RequestView, rng: random.Random) -> DraftSession:
+        return _HeadSession(self, request, rng)
 
-    def start(self, request: Request) -> Guesser:
-        return _HeadGuesser(self, request, self.empty)
-
-    def read(self, state: HeadState, token_ids: list[int], hidden: Floats) -> HeadState:
+    def read(self, state: HeadState, token_ids: Sequence[int], hidden: Floats) -> HeadState:
         """Each token comes with the hidden state from which it was picked."""
         length = state.keys.shape[2] + len(token_ids)
         inputs = {
@@ -64,41 +63,47 @@ class HeadDrafter:
         logits[self._token_ids] = drafted[0]
         return HeadState(keys, values, logits, next_hidden)
 
-    def _time_a_guess(self) -> float:
+    def _time_a_step(self) -> float:
         [hidden_size] = (each.shape[1] for each in self._session.get_inputs() if each.name == "hidden")
         started = time.perf_counter()
         self.read(self.empty, [0], np.zeros((1, hidden_size), np.float32))
         return (time.perf_counter() - started) * 1000
 
 
-class _HeadGuesser:
-    def __init__(self, head: HeadDrafter, request: Request, state: HeadState) -> None:
-        self._head, self._request = head, request
-        self._states = [state]
+class _HeadSession(DraftSession):
+    def __init__(self, head: HeadDrafter, request: RequestView, rng: random.Random) -> None:
+        self._head, self._request, self._rng = head, request, rng
+        self._states = [head.empty]
         """After the text, as far as it was read, and then after each drafted token."""
         self._unread: list[Floats] = []
 
-    def foresee(self) -> None:
-        return None
-
-    def guess(self) -> Guessing:
-        yield from ()
+    def propose(self, draft: Sequence[int], small_output: Output | None) -> DraftToken:
         request, states = self._request, self._states
         if self._unread:
             hidden, self._unread = np.concatenate(self._unread), []
             states[0] = self._head.read(states[0], request.token_ids[-len(hidden) :], hidden)
-        for token_id in request.draft[len(states) - 1 :]:
+        for token_id in draft[len(states) - 1 :]:
             assert states[-1].hidden is not None
             states.append(self._head.read(states[-1], [token_id], states[-1].hidden))
-        assert states[-1].logits is not None and states[-1].hidden is not None
-        return guess_from(states[-1].logits, states[-1].hidden[0], request)
+        assert states[-1].logits is not None
+        return sample_draft_token(states[-1].logits, request, draft, self._rng)
 
     def observe(self, hidden: Floats) -> None:
         self._unread.append(hidden)
         del self._states[1:]
 
 
+_last_loaded: WeakKeyDictionary[Model, tuple[str, HeadDrafter]] = WeakKeyDictionary()
+"""For each large model, with the fingerprint of the head's file."""
+
+
 def load_head(head: HeadFile, large: Model, on_progress: OnProgress) -> HeadDrafter:
+    if large not in _last_loaded or _last_loaded[large][0] != head.fingerprint():
+        _last_loaded[large] = head.fingerprint(), _convert_and_open(head, large, on_progress)
+    return _last_loaded[large][1]
+
+
+def _convert_and_open(head: HeadFile, large: Model, on_progress: OnProgress) -> HeadDrafter:
     checkpoint, quantized = open_checkpoint(large.name), large.precision != "fp32"
     beside = converted_folder(checkpoint, "int8" if quantized else "fp32")
     folder = beside.with_name(f"{beside.name}-head-{head.fingerprint()}")

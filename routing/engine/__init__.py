@@ -1,1 +1,1 @@
-"""Turns requests into timed tokens. Small, large and routed are policies of one step."""
+"""Turns requests into timed tokens. `engine.Engine` is the front, and the rest is what it is made of."""

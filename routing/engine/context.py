@@ -1,6 +1,6 @@
 """What one model holds of one request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,15 +14,18 @@ class Context:
     memory: KvMemory
     token_ids: list[int]
     """The request's own list, which grows."""
-    draft: list[int]
-    """The request's own list of guesses at what follows."""
     embeddings: Mapping[int, Floats]
     reuses_prefix: bool
+    draft: list[int] = field(default_factory=list)
+    """Tokens after the text that the model has been asked to read, and that may yet be dropped."""
     rows: int = 1
     """How many of the last tokens the policy wants an output for. A cached prefix has none."""
     sequence: int = -1
     read: int = 0
     """How many of the tokens are in the model's cache."""
+    call_tokens: int = 0
+    call_ms: float = 0
+    """Of the call under way, which takes several steps if it is long."""
     _outputs: list[Output] = field(default_factory=list)
 
     @property
@@ -32,6 +35,23 @@ class Context:
     @property
     def unread(self) -> int:
         return self.length - self.read
+
+    def begin_call(self, draft: Sequence[int], rows: int) -> None:
+        still_valid = len(self.token_ids) + _common_length(self.draft, draft)
+        self.draft = list(draft)
+        self.rows = rows
+        self.call_tokens = self.call_ms = 0
+        self._rewind(min(still_valid, self.length - rows))
+
+    def text_grew(self, start: int) -> None:
+        """What the model read of its draft is kept as far as the text, from `start` on, turned out the same."""
+        added = self.token_ids[start:]
+        agreed = _common_length(self.draft, added)
+        if agreed == len(added):
+            del self.draft[:agreed]
+        else:
+            self.draft = []
+            self._rewind(start + agreed)
 
     def wanted_keys(self) -> list[bytes]:
         """The last token is always fed, since its logits are needed."""
@@ -55,7 +75,9 @@ class Context:
         self.sequence, self.read, self._outputs = -1, 0, []
 
     def feed(self, tokens: int) -> Feed:
-        start, self.read = self.read, self.read + tokens
+        start = self.read
+        self.read += tokens
+        self.call_tokens += tokens
         self.memory.note_step(self.sequence, self.read)
         vectors = {at - start: vector for at, vector in self.embeddings.items() if start <= at < self.read}
         token_ids = (self.token_ids + self.draft if self.draft else self.token_ids)[start : self.read]
@@ -74,7 +96,12 @@ class Context:
         logits, hidden = (np.concatenate(column) for column in zip(*parts, strict=True))
         return Output(logits[-picking:], hidden)
 
-    def rewind(self, length: int) -> None:
+    def _rewind(self, length: int) -> None:
         if self.read > length:
             self.read = length
             self.memory.rewind(self.sequence, length)
+
+
+def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    length = min(len(first), len(second))
+    return next((index for index in range(length) if first[index] != second[index]), length)

@@ -1,145 +1,205 @@
-"""The engine: requests join and leave between steps, and each step runs every model that is needed once."""
+"""The engine's one front. The page, the command line, the server and other people's programs all use it."""
 
-import logging
+import asyncio
 import time
-import weakref
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self, cast
 
-from emulator.records.run import Status
-from routing.backends.interface import SHARED_FEED_TOKENS
-from routing.engine.memory import MemoryMetrics
-from routing.engine.request import Policy, Request, Update
-from routing.engine.scheduler import Scheduler
+from emulator.errors import InputError
+from emulator.progress import OnProgress, ignore_progress
+from emulator.records.call import Role
+from emulator.records.run import Run, RunSettings
+from emulator.validation import checked_unicode
+from routing import modes
+from routing.backends.interface import Backend, Floats
+from routing.backends.selection import download_bytes
+from routing.engine.batcher import Batcher, EngineMetrics
+from routing.engine.request import Request, Update
+from routing.engine.stream import Stream
 from routing.loading.model import Model
-from routing.settings import Sampling
+from routing.loading.store import ModelStore
+from routing.loading.tokenizer import Messages
+from routing.settings import SMALL_MODEL, Draft, Generation, Precision, Sampling
 
-_IDLE_WAIT_S = 0.01
-_log = logging.getLogger(__name__)
+# All of this process's own runs share these, since two batches would only compete for the same cores.
+shared_models = ModelStore()
+shared_batcher = Batcher()
 
 
-class EngineMetrics(NamedTuple):
-    running: int
-    waiting: int
-    finished: int
-    preemptions: int
-    tokens_read: int
-    tokens_written: int
-    memory: dict[str, MemoryMetrics]
-    """By model."""
+class Embedded(NamedTuple):
+    """Token ids, with vectors that replace the embeddings at some positions."""
+
+    token_ids: Sequence[int]
+    embeddings: Mapping[int, Floats]
+
+
+Prompt = str | Messages | Sequence[int] | Embedded
 
 
 class Engine:
-    """Not thread-safe: `EngineThread` shares one between threads."""
+    """One model; with `large`, a routed pair; with `draft`, the larger of them, speculating.
 
-    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
-        self._clock = clock
-        self._scheduler = Scheduler()
-        self._models: weakref.WeakSet[Model] = weakref.WeakSet()
-        self._totals: Counter[str] = Counter()
+    Any thread may call it, but a callback must not wait on another.
+    """
+
+    def __init__(
+        self,
+        model: str = SMALL_MODEL,
+        *,
+        large: str | None = None,
+        precision: Precision | None = None,
+        device: str = "cpu",
+        context_tokens: int = 2048,
+        max_kv_tokens: int | None = None,
+        router: str = "mlp",
+        share: float | None = None,
+        threshold: float | None = None,
+        draft: Draft | None = None,
+        draft_length: int | None = None,
+        draft_head: str | None = None,
+        chat: bool = True,
+        backend: Backend | None = None,
+        large_backend: Backend | None = None,
+    ) -> None:
+        """With a `backend` or a `large_backend` of your own, that model's name supplies only the tokenizer."""
+        generation = Generation(mode="routed" if large or large_backend else "small").with_options(
+            small=model,
+            large=large or model,
+            precision=precision,
+            device=device,
+            context_tokens=context_tokens,
+            max_kv_tokens=max_kv_tokens,
+            router=router,
+            share=share,
+            threshold=threshold,
+            draft=draft,
+            draft_length=draft_length,
+            draft_head=draft_head,
+            chat=chat,
+        )
+        backends = {"small": backend, "large": large_backend or (None if large else backend)}
+        store = ModelStore()
+
+        def load(role: Role) -> Model:
+            spec = generation.models.spec(role)
+            return store.get(spec, backend=backends[role])
+
+        calibrating = Batcher()  # Of its own, so that `metrics` counts only the caller's requests.
+        self._prepare(modes.Resources(generation, load, calibrating))
+        calibrating.wait_until_idle()
+        self._batcher = Batcher()
+
+    @classmethod
+    def shared(cls, generation: Generation, on_progress: OnProgress = ignore_progress, refresh: bool = False) -> Self:
+        """An engine on the models and the batch that this process shares. `refresh` times the models' steps again."""
+
+        def load(role: Role) -> Model:
+            return shared_models.get(generation.models.spec(role), on_progress)
+
+        engine = cls.__new__(cls)
+        engine._prepare(modes.Resources(generation, load, shared_batcher, on_progress, refresh))
+        engine._batcher = shared_batcher
+        return engine
+
+    def _prepare(self, resources: modes.Resources) -> None:
+        started = time.perf_counter()
+        self.generation = generation = resources.generation
+        prepared = modes.prepare(resources)
+        self.policy = prepared.policy
+        self.models = dict(self.policy.models)
+        first = next(iter(self.models.values()))
+        self.tokenizer = first.tokenizer
+        self.settings = RunSettings(mode=generation.mode, chat=generation.chat) | prepared.settings
+        self.notes = [*prepared.notes, *(note for model in self.models.values() for note in model.notes)]
+        if generation.chat and not self.tokenizer.has_chat_template:
+            self.notes.append(f"{first.name} has no chat template, so the prompt is continued as it is.")
+        self.load_ms = (time.perf_counter() - started) * 1000
+
+    def encode(self, prompt: str | Messages | Sequence[int]) -> list[int]:
+        options = self.generation.template_options
+        if isinstance(prompt, str):
+            return self.tokenizer.encode_prompt(checked_unicode(prompt), self.generation.chat, options)
+        if len(prompt) and isinstance(prompt[0], Mapping):
+            return self.tokenizer.encode_chat(cast(Messages, prompt), options)
+        return [int(token_id) for token_id in cast(Sequence[int], prompt)]
+
+    def request(self, prompt: Prompt, sampling: Sampling | None = None, **options: Any) -> Request:
+        """Raises if the prompt can never fit. The run's clock starts here. `options` are fields of `Request`."""
+        token_ids, embeddings = prompt if isinstance(prompt, Embedded) else (self.encode(prompt), {})
+        sampling = sampling or self.generation.sampling
+        return Request(
+            token_ids, self.policy, sampling, embeddings=embeddings, settings=self.settings, notes=self.notes, **options
+        )
+
+    def start(self, prompt: Prompt, sampling: Sampling | None = None, **options: Any) -> Stream:
+        """Run a request in the background. Unless `reuses_prefix` is set it runs cold, as a twin assumes."""
+        return self._batcher.start(self.request(prompt, sampling, **{"warns_if_shared": True, **options}))
 
     @property
     def busy(self) -> bool:
-        return bool(self._scheduler.waiting or self._scheduler.running)
+        return self._batcher.busy
 
     def add_request(
-        self,
-        prompt_ids: Sequence[int],
-        policy: Policy,
-        sampling: Sampling,
-        on_update: Callable[[Update], None] | None = None,
-        **options: Any,
+        self, prompt: Prompt, sampling: Sampling | None = None, on_update: Callable[[Update], None] | None = None
     ) -> str:
-        """`options` are further fields of `Request`."""
-        return self.enqueue(Request(prompt_ids, policy, sampling, on_update, self._clock, **options))
-
-    def enqueue(self, request: Request) -> str:
-        self._models.update(request.policy.models.values())
-        self._scheduler.waiting += request.samples()
-        return request.id
-
-    def abort(self, request_id: str) -> list[Update]:
-        """Cancel what is left of a request's samples, and free their caches."""
-        requests = [each for each in self._scheduler.running + self._scheduler.waiting if each.id == request_id]
-        return [self._finish(request, "cancelled") for request in requests]
+        return self._batcher.add(self.request(prompt, sampling, on_update=on_update, reuses_prefix=True))
 
     def step(self) -> list[Update]:
-        self._scheduler.schedule()
-        running = self._scheduler.running
-        for request in running:
-            request.batch_size, request.concurrency = len(running), max(request.concurrency, len(running))
-        updates = self._collect_calls(running)
-        # The small model goes first, so that the tokens which it escalates are written in this same step.
-        updates += self._run_role("small", running)
-        # Drafts are finished first, so that the large model checks them all in one call.
-        while drafting := list(filter(_is_mid_draft, running)):
-            updates += self._run_role("small", drafting)
-        return updates + self._run_role("large", running)
+        return self._batcher.step()
+
+    def abort(self, request_id: str) -> list[Update]:
+        return self._batcher.abort(request_id)
 
     def metrics(self) -> EngineMetrics:
-        scheduler, totals = self._scheduler, self._totals
-        memory = {f"{model.name} {model.precision}": model.memory.metrics() for model in self._models}
-        counts = (totals["finished"], scheduler.preemptions, totals["read"], totals["written"])
-        return EngineMetrics(len(scheduler.running), len(scheduler.waiting), *counts, memory)
+        return self._batcher.metrics()
 
-    def _collect_calls(self, running: list[Request]) -> list[Update]:
-        """A call to another server holds up only its own request. With nothing else to do, the step waits a little."""
-        calls = {request.need: request for request in running if isinstance(request.need, Future)}
-        if not calls:
-            return []
-        done = wait(calls, _IDLE_WAIT_S if len(calls) == len(running) else 0, FIRST_COMPLETED).done
-        return [update for call in done if (update := self._commit(calls[call], call))]
+    def generate(self, prompts: Sequence[Prompt], sampling: Sampling | None = None) -> list[Run]:
+        """Run the prompts as one batch. Gives `n` runs for each, in order."""
+        if isinstance(prompts, str):
+            raise InputError("generate takes a list of prompts. Put the text in one.")
+        samples = range((sampling or self.generation.sampling).n)
+        runs: dict[tuple[str, int], Run] = {}
+        request_ids: list[str] = []
 
-    def _run_role(self, role: str, requests: list[Request]) -> list[Update]:
-        batches: defaultdict[Model, list[Request]] = defaultdict(list)
-        for request in requests:
-            if request.need == role:
-                batches[request.policy.models[role]].append(request)
-        return [update for model, batch in batches.items() for update in self._run(model, role, batch)]
+        def keep(update: Update) -> None:
+            if update.run:
+                runs[update.request_id, update.sample] = update.run
 
-    def _run(self, model: Model, role: str, batch: list[Request]) -> list[Update]:
-        sizes = self._scheduler.feed_sizes([each.contexts[role] for each in batch], model.backend.max_feed_tokens)
-        feeds = {request: request.contexts[role].feed(size) for request, size in zip(batch, sizes, strict=True) if size}
-        started = self._clock()
         try:
-            outputs = dict(zip(feeds, model.backend.forward(list(feeds.values())), strict=True))
-        except Exception as error:
-            return [self._fail(request, error) for request in feeds]
-        forward_ms = (self._clock() - started) * 1000
-        self._totals["read"] += sum(sizes)
-        for request in feeds:
-            request.spent_ms[role] += forward_ms
-        whole = {request: request.contexts[role].collect(output) for request, output in outputs.items()}
-        updates = (self._commit(request, output) for request, output in whole.items() if output)
-        return [update for update in updates if update]
-
-    def _commit(self, request: Request, result: object) -> Update | None:
-        sent = len(request.events)
-        try:
-            request.advance(result)
-        except Exception as error:
-            return self._fail(request, error)
-        self._totals["written"] += len(request.events) - sent
-        if request.finish_reason:
-            return self._finish(request, "complete", sent=sent)
-        return request.deliver(request.events[sent:]) if len(request.events) > sent else None
-
-    def _fail(self, request: Request, error: Exception) -> Update:
-        _log.debug("Request %s failed", request.id, exc_info=error)
-        return self._finish(request, "failed", f"The model failed: {error!s:.600}")
-
-    def _finish(self, request: Request, status: Status, error: str | None = None, sent: int | None = None) -> Update:
-        sent = len(request.events) if sent is None else sent
-        self._scheduler.remove(request)
-        self._totals["finished"] += 1
-        run = request.finish(status, error)
-        try:  # Delivered first, so that copying the prefix into the pool does not delay the last token.
-            return request.deliver(run.events[sent:], run)
+            for prompt in prompts:
+                request_ids.append(self.add_request(prompt, sampling, keep))
+            while len(runs) < len(request_ids) * len(samples):
+                self.step()
         finally:
-            request.release(keep_prefix=status == "complete")
+            for request_id in request_ids:
+                self.abort(request_id)
+        return [runs[request_id, sample] for request_id in request_ids for sample in samples]
+
+    async def stream(self, prompt: Prompt, sampling: Sampling | None = None) -> AsyncIterator[Update]:
+        """Streams that run at once are batched: whichever has nothing to yield takes the next step, on a thread."""
+        updates: deque[Update] = deque()
+
+        def step_unless_served() -> None:
+            with self._batcher.lock:
+                if not updates:
+                    self.step()
+
+        adding = asyncio.ensure_future(asyncio.to_thread(self.add_request, prompt, sampling, updates.append))
+        try:
+            await asyncio.shield(adding)
+            unfinished = (sampling or self.generation.sampling).n
+            while unfinished:
+                while not updates:
+                    await asyncio.to_thread(step_unless_served)
+                if updates[0].run:
+                    unfinished -= 1
+                yield updates.popleft()
+        finally:
+            await asyncio.to_thread(self.abort, await adding)
 
 
-def _is_mid_draft(request: Request) -> bool:
-    return request.need == "small" and bool(request.draft) and request.contexts["small"].unread <= SHARED_FEED_TOKENS
+def downloads_needed(generation: Generation) -> dict[str, int]:
+    """The bytes that a shared engine for this generation would download, by model."""
+    specs = [generation.models.spec(role) for role in modes.local_roles(generation)]
+    return {spec.name: size for spec in specs if spec not in shared_models and (size := download_bytes(spec))}

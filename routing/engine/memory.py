@@ -55,7 +55,7 @@ class KvMemory:
     @property
     def available(self) -> int:
         """Pooled blocks count, since they give way to a running sequence."""
-        return self.blocks - sum(self._held.values())
+        return self.blocks - sum(list(self._held.values()))  # A copy, since any thread may ask for metrics.
 
     def open(self, tokens: int, keys: Sequence[bytes]) -> tuple[int, int]:
         """A sequence with room for `tokens`, and how many of its tokens the pool supplied."""
@@ -66,7 +66,11 @@ class KvMemory:
         # Asked again, since making room may have cost the prefix its tail.
         found = self.pooled_prefix(keys)
         if self._store and found:
-            self._store.load_blocks(sequence, [self._pool[key] for key in keys[:found]])
+            try:
+                self._store.load_blocks(sequence, [self._pool[key] for key in keys[:found]])
+            except MemoryError:
+                self.close(sequence)
+                raise
         self._asked += len(keys) * BLOCK_TOKENS
         self._hit += found * BLOCK_TOKENS
         return sequence, found * BLOCK_TOKENS

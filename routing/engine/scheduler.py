@@ -33,7 +33,9 @@ class Scheduler:
                 request.admit()
 
     def remove(self, request: Request) -> None:
-        (self.running if request in self.running else self.waiting).remove(request)
+        for requests in (self.running, self.waiting):
+            if request in requests:
+                requests.remove(request)
 
     def feed_sizes(self, contexts: Sequence[Context], max_feed_tokens: int) -> list[int]:
         """Prefills share one budget, oldest first. It is small while anyone is streaming, so that they keep moving."""
@@ -64,7 +66,7 @@ class Scheduler:
                     continue
                 shared = sum(a == b for a, b in zip(keys, other.wanted_keys(), strict=False))
                 read = other.keys(other.read)[:shared]
-                if len(read) < shared and shared > pooled and request.need == role:
+                if len(read) < shared and shared > pooled and request.needs(role):
                     return True
                 if len(read) > pooled:
                     other.memory.keep(other.sequence, read)
@@ -72,7 +74,8 @@ class Scheduler:
 
 
 def _fits(request: Request) -> bool:
-    uses, blocks = Counter(request.policy.models.values()), blocks_for(len(request.token_ids) + len(request.draft))
+    uses = Counter(request.policy.models.values())
+    blocks = blocks_for(max(context.length for context in request.contexts.values()))
     return all(
         model.backend.free_sequences() >= count and model.memory.available >= count * blocks
         for model, count in uses.items()

@@ -5,12 +5,13 @@ from typing import Self
 
 from emulator.measuring.driver import OnRun
 from routing.contention import SHARED_NOTE, met_heavy_work
-from routing.workbench import Prepared, Workbench
+from routing.engine.engine import Engine
 
 
 class EngineTarget:
-    def __init__(self, workbench: Workbench, prepared: Prepared, reuses_prefix: bool = False) -> None:
-        self._workbench, self._prepared, self._reuses_prefix = workbench, prepared, reuses_prefix
+    def __init__(self, engine: Engine, reuses_prefix: bool = False) -> None:
+        self._engine = engine
+        self._reuses_prefix = reuses_prefix
         self._in_flight = self._most_in_flight = 0
 
     async def __aenter__(self) -> Self:
@@ -24,11 +25,11 @@ class EngineTarget:
 
     async def request(self, prompt: str, max_tokens: int, on_run: OnRun) -> None:
         ended, loop = asyncio.Event(), asyncio.get_running_loop()
-        stream = self._workbench.start(
-            self._prepared,
+        stream = self._engine.start(
             prompt,
-            self._prepared.generation.sampling.changed(max_tokens=max_tokens),
+            self._engine.generation.sampling.changed(max_tokens=max_tokens),
             reuses_prefix=self._reuses_prefix,
+            warns_if_shared=False,
             on_update=lambda update: update.run and loop.call_soon_threadsafe(ended.set),
         )
         self._in_flight += 1
@@ -38,10 +39,10 @@ class EngineTarget:
         finally:
             stream.cancel()
             run = stream.result()
-            run.settings = self._prepared.settings  # type: ignore[assignment]
             # The plan's own requests are meant to share the processor. Anyone else's are not.
             if (run.concurrency or 1) > self._most_in_flight or met_heavy_work(run):
                 run.notes.append(SHARED_NOTE)
             self._in_flight -= 1
-            self._most_in_flight *= bool(self._in_flight)
+            if not self._in_flight:
+                self._most_in_flight = 0
             on_run(run)

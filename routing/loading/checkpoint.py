@@ -44,6 +44,9 @@ class Checkpoint:
         return document
 
     def weight_files(self) -> list[Path]:
+        """As in transformers, a whole file wins over an index, which an earlier save may have left behind."""
+        if (self.folder / _WEIGHTS).is_file():
+            return [self.folder / _WEIGHTS]
         shards = self.read_json(_WEIGHTS_INDEX).get("weight_map", {}).values()
         return [self.folder / Path(filename).name for filename in sorted(set(shards)) or [_WEIGHTS]]
 
@@ -105,6 +108,8 @@ def _download_description(name: str) -> Path:
         raise InputError(f"{name} has no config.json with safetensors weights. Choose a model in transformers' layout.")
     config = hub.download(name, "config.json")
     wanted = _DESCRIPTION_FILES + (() if "tokenizer.json" in available else _OLDER_TOKENIZER_FILES)
+    if _WEIGHTS in available:
+        available.discard(_WEIGHTS_INDEX)
     for filename in available.intersection(wanted):
         hub.download(name, filename, config.parent.name)
     write_cached(_marker(config.parent), name)

@@ -17,6 +17,8 @@ from routing.loading.checkpoint import Checkpoint
 
 Messages = Sequence[Mapping[str, str]]
 
+# As in transformers, where templates test `tools is not none`.
+_TEMPLATE_DEFAULTS = {"add_generation_prompt": True, "tools": None, "documents": None}
 _TRAINING_MASK_TAG = re.compile(r"\b(end)?generation(?=\s*-?%\})")
 
 
@@ -58,7 +60,7 @@ class ModelTokenizer:
         if not self.has_chat_template:
             return self.encode("\n".join(message["content"] for message in messages))
         try:
-            variables = {"add_generation_prompt": True, **self._special_tokens, **(options or {}), "messages": messages}
+            variables = {**_TEMPLATE_DEFAULTS, **self._special_tokens, **(options or {}), "messages": messages}
             text = self._template.render(variables)
         except (TemplateError, TypeError) as error:
             raise InputError(f"The chat template of {self._name} failed: {error}. Try a raw completion.") from None

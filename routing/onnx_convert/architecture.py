@@ -74,13 +74,14 @@ def read_architecture(config: Mapping[str, Any]) -> Architecture:
 
 
 def _window(config: Mapping[str, Any], layer: int) -> int | None:
-    if config["model_type"] == "mistral":
-        return config.get("sliding_window", 4096)
-    if not config.get("use_sliding_window"):
+    is_mistral = config["model_type"] == "mistral"
+    if not is_mistral and not config.get("use_sliding_window"):
         return None
-    kinds = config.get("layer_types")
-    slides = kinds[layer] == "sliding_attention" if kinds else layer >= config.get("max_window_layers", 28)
-    return config.get("sliding_window") if slides else None
+    if kinds := config.get("layer_types"):
+        slides = kinds[layer] == "sliding_attention"
+    else:
+        slides = is_mistral or layer >= config.get("max_window_layers", 28)
+    return config.get("sliding_window", 4096) if slides else None
 
 
 def _rope(config: Mapping[str, Any]) -> dict[str, Any]:

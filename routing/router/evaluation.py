@@ -16,12 +16,12 @@ from emulator.progress import OnProgress, Progress
 from emulator.records.run import Run
 from emulator.timing.regression import wilson_interval
 from emulator.validation import Text, validate
+from routing.engine.engine import Engine
 from routing.labelling import Labels
 from routing.router.mlp import MlpRouter
 from routing.router.rules import RULES
 from routing.router.training import auroc, mlp_scores
 from routing.settings import ModelPair, Routing, Sampling
-from routing.workbench import Prepared, Workbench
 
 SHARES = [step / 20 for step in range(21)]
 
@@ -130,21 +130,20 @@ def is_right(reply: str, answer: float) -> bool:
 
 
 def accuracy(
-    workbench: Workbench,
-    prepared: Prepared,
+    engine: Engine,
     name: str,
     problems: Sequence[Problem],
     max_tokens: int,
     on_progress: OnProgress,
 ) -> Accuracy:
     """Each reply is cached when it ends, so an interrupted job resumes."""
-    router = getattr(prepared.policy, "router", None)
+    router = getattr(engine.policy, "router", None)
     card = router.card if isinstance(router, MlpRouter) else None
-    setting = ([model.identity for model in prepared.policy.models.values()], prepared.settings, card, max_tokens)
+    setting = ([model.identity for model in engine.models.values()], engine.settings, card, max_tokens)
     paths = [cache_path("answers", digest((setting, each.prompt), 24)) for each in problems]
     todo = {path: each.prompt for path, each in zip(paths, problems, strict=True) if not path.exists()}
     sampling = Sampling(max_tokens=max_tokens)
-    streams = {path: workbench.start(prepared, prompt, sampling, reuses_prefix=True) for path, prompt in todo.items()}
+    streams = {path: engine.start(prompt, sampling, reuses_prefix=True) for path, prompt in todo.items()}
     try:
         for done, (path, stream) in enumerate(streams.items(), len(paths) - len(streams)):
             on_progress(Progress(f"Answering {len(paths)} problems: {name}", done / len(paths)))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from emulator.progress import OnProgress, Progress
 from emulator.records.run import Run
+from routing.engine.engine import Engine, shared_models
 from routing.labelling import Labels, label_prompts
 from routing.machine import describe_machine
 from routing.router import evaluation
 from routing.router.evaluation import Accuracy, Evaluation, Problem
 from routing.router.mlp import MlpRouter
 from routing.settings import Generation, ModelPair, Routing, Sampling
-from routing.workbench import Workbench
 
 _TIMED_SHARES = (0.1, 0.2, 0.4)
 _TIMED_PROMPTS = 6
@@ -22,7 +22,6 @@ _THRESHOLD_PROBLEMS = 16
 
 @dataclass(frozen=True)
 class Evaluator:
-    workbench: Workbench
     models: ModelPair
     router: str
     mlp: MlpRouter | None
@@ -52,9 +51,8 @@ class Evaluator:
             own_scores = scores.get("mlp" if self.mlp and each.router == self.router else each.router)
             routing = evaluation.at_true_share(each, own_scores)
             writers[f"{Path(each.router).name} at {each.share:.0%}"] = Generation(models=self.models, routing=routing)
-        workbench, scored = self.workbench, problems[:asked]
         return [
-            evaluation.accuracy(workbench, workbench.prepare(each), name, scored, _ANSWER_TOKENS, self.on_progress)
+            evaluation.accuracy(Engine.shared(each), name, problems[:asked], _ANSWER_TOKENS, self.on_progress)
             for name, each in writers.items()
         ]
 
@@ -62,7 +60,8 @@ class Evaluator:
         return Generation.checked(mode=role, models=self.models)
 
     def _labelled(self, prompts: Sequence[str], max_tokens: int) -> list[Labels]:
-        small, large = (self.workbench.models.get(spec) for spec in self.models.specs("routed"))
+        small = shared_models.get(self.models.spec("small"))
+        large = shared_models.get(self.models.spec("large"))
         encoded = list(map(small.tokenizer.encode_prompt, prompts))
         return label_prompts(small, large, encoded, max_tokens, self.on_progress)
 
@@ -75,5 +74,5 @@ class Evaluator:
         for number, prompt in enumerate(sample):
             self.on_progress(Progress("Timing each share in turn", number / len(sample)))
             for generation, kept in zip(timed, runs, strict=True):
-                kept.append(self.workbench.generate(prompt, generation.changed(sampling=sampling)))
+                kept.append(Engine.shared(generation).start(prompt, sampling).result())
         return runs

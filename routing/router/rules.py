@@ -12,8 +12,12 @@ Router = Callable[[Floats, Floats], float]
 """Takes one position's logits and last hidden state."""
 
 
-def top1(logits: Floats, hidden: Floats) -> float:
+def top_probability(logits: Floats) -> float:
     return 1 / float(np.exp(logits - logits.max()).sum())
+
+
+def top1(logits: Floats, hidden: Floats) -> float:
+    return top_probability(logits)
 
 
 def margin(logits: Floats, hidden: Floats) -> float:

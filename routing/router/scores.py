@@ -1,26 +1,50 @@
 """A router's scores on the small model's own replies, from which a share becomes a threshold."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
+from emulator.errors import TokenpaceError
+from emulator.records.call import Mode, Role
 from emulator.text.prompts import calibration_prompts
-from routing.engine.policies import Routed
-from routing.engine.thread import EngineThread
+from routing.engine.batcher import Batcher
+from routing.engine.policy import Choice, Decisions, Emit, Forward, RequestView
+from routing.engine.request import Request
 from routing.loading.model import Model
 from routing.router.rules import Router
 from routing.settings import Sampling
 
-_scores_by_router: dict[tuple[str, Router], list[float]] = {}
+_scores: WeakKeyDictionary[Model, dict[Router, list[float]]] = WeakKeyDictionary()
 
 
-def calibration_scores(engine: EngineThread, small: Model, router: Router) -> list[float]:
-    key = (small.identity, router)
-    if key not in _scores_by_router:
-        _scores_by_router[key] = own_reply_scores(engine, small, router, calibration_prompts()) or [0.5]
-    return _scores_by_router[key]
+@dataclass(frozen=True)
+class _Scoring:
+    """The small model writes greedily, and the router scores each token."""
+
+    models: dict[Role, Model]
+    router: Router
+    scores: list[float]
+    mode: Mode = "small"
+
+    def decode(self, request: RequestView) -> Decisions:
+        while True:
+            output = yield Forward("small")
+            self.scores.append(self.router(output.logits[0], output.hidden[0]))
+            yield Emit([Choice(int(output.logits[0].argmax()), "small")])
 
 
-def own_reply_scores(engine: EngineThread, small: Model, router: Router, prompts: Sequence[str]) -> list[float]:
-    never_escalate = Routed(small, small, router, threshold=0)
+def calibration_scores(batcher: Batcher, small: Model, router: Router) -> list[float]:
+    known = _scores.setdefault(small, {})
+    if router not in known:
+        known[router] = own_reply_scores(batcher, small, router, calibration_prompts())
+    return known[router]
+
+
+def own_reply_scores(batcher: Batcher, small: Model, router: Router, prompts: Sequence[str]) -> list[float]:
+    scoring = _Scoring({"small": small}, router, [])
     encoded = [small.tokenizer.encode_prompt(prompt)[1 - small.backend.context_tokens :] for prompt in prompts]
-    streams = [engine.submit(token_ids, never_escalate, Sampling(max_tokens=96)) for token_ids in encoded]
-    return [event.score for stream in streams for event in stream.result().events if event.score is not None]
+    streams = [batcher.start(Request(token_ids, scoring, Sampling(max_tokens=96))) for token_ids in encoded]
+    for run in [stream.result() for stream in streams]:
+        if run.status != "complete":
+            raise TokenpaceError(f"Cannot find the threshold for a share. {run.error} Or give a threshold instead.")
+    return scoring.scores

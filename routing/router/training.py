@@ -10,13 +10,13 @@ import numpy as np
 from emulator.progress import OnProgress, Progress
 from emulator.text.prompts import sample_prompts
 from routing.backends.interface import Floats
+from routing.engine.engine import shared_batcher
 from routing.labelling import Labels, encode_for_labelling, label_prompts
 from routing.loading.model import Model
 from routing.router.features import LOGIT_FEATURES
 from routing.router.mlp import MlpRouter, RouterCard
 from routing.router.rules import RULES
 from routing.router.scores import own_reply_scores
-from routing.workbench import shared_workbench
 
 _UNITS = 96
 _EPOCHS = 12
@@ -62,8 +62,8 @@ def train_router(
 
 def with_everyday_thresholds(router: MlpRouter, small: Model) -> MlpRouter:
     """Half of the table's weight goes to everyday prompts. Sums and code alone are too easy to set it by."""
-    scores = own_reply_scores(shared_workbench().engine, small, router, sample_prompts("english") or [])
-    tables = router.card.thresholds[1:-1] + (share_table(np.array(scores))[1:-1] if scores else [])
+    scores = own_reply_scores(shared_batcher, small, router, sample_prompts("english") or [])
+    tables = router.card.thresholds[1:-1] + share_table(np.array(scores))[1:-1]
     return MlpRouter(router.tensors, router.card.model_copy(update={"thresholds": share_table(np.array(tables))}))
 
 

@@ -140,3 +140,20 @@ def test_embeddings_can_stand_in_for_tokens(either):
 def test_a_missing_device_or_provider_gets_a_message(tiny_pair, options, message):
     with pytest.raises(InputError, match=message):
         backend_of(tiny_pair[0], **options)
+
+
+def test_a_mistral_config_with_layer_types_slides_only_where_it_says(tmp_path):
+    folder = tiny.save_model(tmp_path, "mistral", sliding_window=12)
+    every_layer_slides, _ = reference(folder)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"layer_types": ["full_attention", "sliding_attention"]}))
+    logits, _ = reference(folder)
+    assert abs(logits - every_layer_slides).max() > 0.1
+    np.testing.assert_allclose(in_chunks(backend_of(folder))[0], logits, atol=1e-3)
+
+
+def test_a_whole_weights_file_wins_over_a_stale_index(tmp_path):
+    folder = tiny.save_model(tmp_path)
+    index = {"weight_map": {"lm_head.weight": "model-00001-of-00002.safetensors"}}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    np.testing.assert_allclose(in_chunks(backend_of(folder))[0], reference(folder)[0], atol=1e-3)

@@ -9,8 +9,8 @@ from emulator.analysis.bursts import draft_totals
 from emulator.progress import ignore_progress
 from routing.drafting.head_file import save_head
 from routing.drafting.head_training import train_head
+from routing.engine.engine import Engine, shared_models
 from routing.settings import Drafting, Generation, HeadTraining, ModelPair, Routing, Sampling
-from routing.workbench import shared_workbench
 from tests import tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -24,8 +24,8 @@ def models(tiny_pair):
 
 
 def in_a_batch(generation):
-    prepared = shared_workbench().prepare(generation.changed(sampling=Sampling(max_tokens=24)))
-    runs = [stream.result() for stream in [shared_workbench().start(prepared, prompt) for prompt in PROMPTS]]
+    prepared = Engine.shared(generation.changed(sampling=Sampling(max_tokens=24)))
+    runs = [stream.result() for stream in [prepared.start(prompt) for prompt in PROMPTS]]
     assert {run.error for run in runs} == {None}
     return runs
 
@@ -50,7 +50,7 @@ def test_half_precision_weights_stay_so(tmp_path):
 
 def test_a_head_trains_on_the_gpu_and_drafts_for_it(models, tmp_path):
     on_gpu, plan = models.changed(device="cuda"), HeadTraining(max_tokens=24, epochs=80, device="cuda")
-    large = shared_workbench().models.get(on_gpu.spec("large"))
+    large = shared_models.get(on_gpu.spec("large"))
     save_head(*train_head(None, large, PROMPTS, Path("prompts"), plan, ignore_progress), tmp_path / "head.safetensors")
     drafting = Drafting(head=str(tmp_path / "head.safetensors"), length=2)
     runs = in_a_batch(Generation(mode="speculative", models=on_gpu, drafting=drafting))

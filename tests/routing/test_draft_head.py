@@ -13,9 +13,9 @@ from routing.drafting.head import load_head
 from routing.drafting.head_file import HeadCard, open_head, save_head
 from routing.drafting.head_module import layer_config
 from routing.drafting.head_training import fit_head
+from routing.engine.engine import Engine, shared_models
 from routing.labelling import label_prompts
 from routing.settings import LARGE_MODEL, Drafting, Generation, HeadTraining, ModelPair, Sampling
-from routing.workbench import shared_workbench
 from tests import tiny
 from tests.conftest import ROOT
 
@@ -30,7 +30,7 @@ def models(tiny_pair):
 
 @pytest.fixture(scope="module")
 def large(models):
-    return shared_workbench().models.get(models.spec("large"))
+    return shared_models.get(models.spec("large"))
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +61,10 @@ def test_a_head_is_given_each_token_with_the_state_that_picked_it(models, large,
     from routing.drafting.head import HeadDrafter
 
     drafting, reads, read = Drafting(head=str(tiny.save_eagle_head(tmp_path)), length=1), [], HeadDrafter.read
-    prepared = shared_workbench().prepare(Generation(mode="speculative", models=models, drafting=drafting))
+    prepared = Engine.shared(Generation(mode="speculative", models=models, drafting=drafting))
     monkeypatch.setattr(HeadDrafter, "read", lambda *given: (reads.append(given[2:]), read(*given))[1])
     prompt = prepared.encode("a prompt of several feeds " * 8)
-    run = shared_workbench().start(prepared, prompt, Sampling(max_tokens=12)).result()
+    run = prepared.start(prompt, Sampling(max_tokens=12)).result()
     text = prompt + [token for event in run.events for token in event.token_ids or ()]
     token_ids, hidden = (np.concatenate(column) for column in zip(*reads, strict=True))
     assert token_ids.tolist() == text[1 : len(token_ids) + 1] and len(token_ids) > len(prompt) + 5
@@ -112,7 +112,7 @@ def test_a_trained_head_drafts_what_it_learnt_and_serves_only_its_model(cli, mod
     assert (trained.status, open_head(path).card.data["written_by"]) == (0, "the large model")
     drafting, sampling = Drafting(head=str(path), length=2), Sampling(max_tokens=24)
     generation = Generation(mode="speculative", models=models, drafting=drafting, sampling=sampling)
-    runs = [shared_workbench().generate(f"Question {number}", generation) for number in range(8)]
+    runs = [Engine.shared(generation).start(f"Question {number}").result() for number in range(8)]
     assert draft_totals(runs).tokens_per_step > 1.3
     with pytest.raises(InputError, match="was trained for"):
         find_head(drafting, tiny_pair[0])

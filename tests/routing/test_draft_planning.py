@@ -5,37 +5,37 @@ import random
 import pytest
 
 from emulator.analysis.bursts import bursts, draft_totals
-from routing.drafting.drafters import Guess
-from routing.drafting.planning import MAX_ADAPTIVE_LENGTH, Planner, StepCosts, steady
-from routing.drafting.policy import Speculative
+from routing.drafting.drafters import DraftToken
+from routing.drafting.planning import MAX_ADAPTIVE_LENGTH, Planner, StepCosts, cost_table
+from routing.engine.batcher import Batcher
 from routing.engine.engine import Engine
+from routing.engine.request import Request
+from routing.modes.speculative import Speculative
 from routing.settings import Generation, ModelPair, Sampling
-from routing.workbench import shared_workbench
 
-CHEAP_TO_VERIFY = steady([1, 4, 16], [80, 90, 250])
+CHEAP_TO_VERIFY = cost_table([1, 4, 16], [80, 90, 250])
 
 
 class Oracle:
     """Knows the reply, and is right by the chance that `chance_at` gives for each place."""
 
-    name, reads_prompt = "small", False
+    name, model, reads_prompt = "small", None, False
 
     def __init__(self, reply, chance_at, confidence=None):
-        self.models, self.reply, self.chance_at, self.confidence = {}, reply, chance_at, confidence
+        self.reply, self.chance_at, self.confidence = reply, chance_at, confidence
         self.rng = random.Random(0)
 
-    def start(self, request):
+    def start(self, request, rng):
         self.request = request
         return self
 
-    def foresee(self):
+    def known_confidence(self, draft):
         return None
 
-    def guess(self):
-        yield from ()
-        at = len(self.request.events) + len(self.request.draft)
+    def propose(self, draft, small_output):
+        at = self.request.tokens_written + len(draft)
         right = self.rng.random() < self.chance_at(at)
-        return Guess(self.reply[at] if right else self.reply[at] ^ 1, self.confidence or self.chance_at(at))
+        return DraftToken(self.reply[at] if right else self.reply[at] ^ 1, self.confidence or self.chance_at(at))
 
     def observe(self, hidden):
         pass
@@ -43,14 +43,14 @@ class Oracle:
 
 @pytest.fixture(scope="module")
 def speculate(tiny_pair):
-    workbench, sampling = shared_workbench(), Sampling(max_tokens=300, ignore_eos=True)
-    prepared = workbench.prepare(Generation(mode="large", models=ModelPair(large=tiny_pair[1], large_precision="fp32")))
-    reply = [event.token_ids[0] for event in workbench.start(prepared, "Hi", sampling).result().events if event.tokens]
+    sampling = Sampling(max_tokens=300, ignore_eos=True)
+    prepared = Engine.shared(Generation(mode="large", models=ModelPair(large=tiny_pair[1], large_precision="fp32")))
+    reply = [event.token_ids[0] for event in prepared.start("Hi", sampling).result().events if event.tokens]
 
     def run(chance_at, confidence=None, verify_ms=CHEAP_TO_VERIFY, guess_ms=10):
-        costs, engine = StepCosts(verify_ms, {"small": guess_ms}), Engine()
+        costs, engine = StepCosts(verify_ms, {"small": guess_ms}), Batcher()
         policy = Speculative(prepared.policy.model, [Oracle(reply, chance_at, confidence)], costs)
-        engine.add_request(prepared.encode("Hi"), policy, sampling)
+        engine.add(Request(prepared.encode("Hi"), policy, sampling))
         while not (finished := [update.run for update in engine.step() if update.run]):
             pass
         steps = bursts(finished[0])
@@ -67,7 +67,7 @@ def test_a_sure_drafter_gets_long_drafts(speculate):
 
 
 def test_a_draft_stops_where_confidence_falls(speculate):
-    run, _ = speculate(lambda at: 0.01 if at % 6 == 0 else 1, verify_ms=steady([1, 16], [80, 260]))
+    run, _ = speculate(lambda at: 0.01 if at % 6 == 0 else 1, verify_ms=cost_table([1, 16], [80, 260]))
     assert {step.drafted for step in bursts(run)[:-1]} == {5}
 
 
@@ -83,7 +83,7 @@ def test_drafting_resumes_when_the_text_gets_easy(speculate):
 
 
 def test_nothing_is_drafted_where_a_wide_step_is_no_cheaper_or_the_drafter_is_slow(speculate):
-    assert not draft_totals([speculate(lambda at: 0.9, verify_ms=steady([1, 16], [80, 1280]))[0]]).drafted
+    assert not draft_totals([speculate(lambda at: 0.9, verify_ms=cost_table([1, 16], [80, 1280]))[0]]).drafted
     assert speculate(lambda at: 0.9, guess_ms=80)[1] == 1
 
 
@@ -102,5 +102,5 @@ def test_a_long_prompt_is_read_only_for_a_reply_that_can_pay_for_it_and_a_full_b
 
 
 def test_costs_never_fall_and_go_on_past_the_table():
-    assert steady([1, 2, 4], [10, 9, 20]) == [10, 10, 15, 20]
+    assert cost_table([1, 2, 4], [10, 9, 20]) == [10, 10, 15, 20]
     assert StepCosts([10, 10, 15, 20], {}).batch_ms(6) == 30

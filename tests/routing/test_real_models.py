@@ -8,10 +8,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from routing.backends.selection import download_bytes
+from routing.engine.engine import Engine
 from routing.loading.checkpoint import open_checkpoint
-from routing.loading.model import download_bytes
 from routing.settings import SMALL_MODEL, Generation, ModelPair, ModelSpec, Sampling
-from routing.workbench import Workbench
 
 WITHOUT_TORCH = """
 import sys
@@ -24,7 +24,7 @@ main(sys.argv[1:])
 def test_fp32_greedy_output_equals_that_of_transformers():
     prompt = "Write a short poem about 雪 and explain it."
     generation = Generation(mode="small", models=ModelPair(small_precision="fp32"), sampling=Sampling(max_tokens=40))
-    run = Workbench().generate(prompt, generation)
+    run = Engine.shared(generation).start(prompt).result()
 
     folder = open_checkpoint(SMALL_MODEL).folder
     tokenizer = AutoTokenizer.from_pretrained(folder)

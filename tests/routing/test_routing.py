@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 
-from emulator.errors import InputError
+from emulator.errors import InputError, TokenpaceError
 from emulator.progress import ignore_progress
 from routing.contention import SHARED_NOTE, heavy_work
-from routing.engine.engine import Engine
+from routing.engine.batcher import Batcher
+from routing.engine.engine import Engine, shared_models
+from routing.engine.request import Request
 from routing.labelling import label_prompts
 from routing.router.choosing import choose_router
 from routing.router.features import LOGIT_FEATURES, features
 from routing.router.mlp import read_router
 from routing.router.training import auroc, fit_mlp, mlp_scores
 from routing.settings import LARGE_MODEL, LIGHT_LARGE_MODEL, Generation, ModelPair, Routing, Sampling
-from routing.workbench import shared_workbench
 from tests import tiny
 from tests.conftest import ROOT
 
@@ -25,7 +26,7 @@ def models(tiny_pair):
 
 def generate(models, mode="routed", sampling=None, prompt="Hello", **routing):
     generation = Generation(mode=mode, models=models, routing=Routing(**routing), sampling=sampling or Sampling())
-    return shared_workbench().generate(prompt, generation)
+    return Engine.shared(generation).start(prompt).result()
 
 
 def ids(run):
@@ -60,11 +61,11 @@ def test_different_token_maps_are_refused_naming_both(models, tmp_path):
 
 
 def test_cancelling_during_prefill_leaves_no_trace(models):
-    prepared = shared_workbench().prepare(Generation(models=models, routing=Routing(threshold=0.2)))
-    prompt, engine = prepared.encode("long " * 60), Engine()
+    prepared = Engine.shared(Generation(models=models, routing=Routing(threshold=0.2)))
+    prompt, engine = prepared.encode("long " * 60), Batcher()
     cold = generate(models, prompt="long " * 60, threshold=0.2)
     free = [model.backend.free_sequences() for model in prepared.policy.models.values()]
-    request = engine.add_request(prompt, prepared.policy, Sampling())
+    request = engine.add(Request(prompt, prepared.policy, Sampling()))
     assert engine.step() == []
     assert engine.abort(request)[0].run.events == []
     assert [model.backend.free_sequences() for model in prepared.policy.models.values()] == free
@@ -72,12 +73,11 @@ def test_cancelling_during_prefill_leaves_no_trace(models):
 
 
 def test_concurrent_requests_get_the_tokens_that_they_get_alone(models):
-    workbench = shared_workbench()
-    prepared = workbench.prepare(Generation(models=models, routing=Routing(threshold=0.2)))
+    prepared = Engine.shared(Generation(models=models, routing=Routing(threshold=0.2)))
     prompts = [f"{number} " * (1 + 9 * number) for number in range(1, 9)] * 3
-    together = [stream.result() for stream in [workbench.start(prepared, prompt) for prompt in prompts]]
+    together = [stream.result() for stream in [prepared.start(prompt) for prompt in prompts]]
     assert max(run.concurrency for run in together) > 1
-    assert list(map(ids, together[:8])) == [ids(workbench.start(prepared, prompt).result()) for prompt in prompts[:8]]
+    assert list(map(ids, together[:8])) == [ids(prepared.start(prompt).result()) for prompt in prompts[:8]]
 
 
 def test_a_run_that_met_other_work_says_so(models):
@@ -109,7 +109,7 @@ def test_a_trained_router_has_a_card_and_serves_only_its_pair(models, cli, tmp_p
 
 
 def test_labelling_resumes_without_running_the_models_again(models, monkeypatch):
-    small, large = (shared_workbench().models.get(spec) for spec in models.specs("routed"))
+    small, large = (shared_models.get(models.spec(role)) for role in ("small", "large"))
     first = label_prompts(small, large, [[1, 2], [3]], 5, ignore_progress)
     monkeypatch.setattr(large.backend, "forward", None)
     again = label_prompts(small, large, [[1, 2], [3]], 5, ignore_progress)
@@ -139,3 +139,12 @@ def test_both_pairs_ship_a_router_that_scores_as_in_training(large):
 def test_a_version_1_router_scores_as_it_did():
     router = read_router(ROOT / "tests" / "formats" / "router-v1.safetensors")
     assert router(np.linspace(0, 9, 40, dtype=np.float32), np.ones(4, np.float32)) == pytest.approx(0.417937, abs=1e-5)
+
+
+def test_a_failed_calibration_is_an_error_and_is_not_kept(models, monkeypatch):
+    small = shared_models.get(models.spec("small"))
+    with monkeypatch.context() as patch:
+        patch.setattr(small.backend, "forward", lambda feeds: 1 / 0)
+        with pytest.raises(TokenpaceError, match=r"Cannot find the threshold.*division by zero"):
+            generate(models, router="entropy", share=0.3)
+    assert generate(models, router="entropy", share=0.3).settings["threshold"] not in (0.5, None)

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 import tokenpace
 from routing.loading.checkpoint import Checkpoint
+from routing.loading.model import load_model
 from routing.loading.tokenizer import ModelTokenizer
+from routing.settings import ModelSpec
 from tests import tiny
 from tokenpace import Embedded, InputError, Sampling
 
@@ -72,7 +74,7 @@ def test_random_arrivals_and_aborts_change_no_token_and_leak_no_block(tight, act
     assert runs.keys() == prompts.keys()
     for request, run in runs.items():
         assert ids(run) == expected[prompts[request]][: 40 if run.status != "cancelled" else len(ids(run))]
-    for model in engine._prepared.policy.models.values():
+    for model in engine.models.values():
         memory, cache = model.memory.metrics(), model.backend._cache
         assert (memory.blocks_running, model.backend.free_sequences()) == (0, 16)
         assert (
@@ -125,7 +127,7 @@ def test_stop_ids_are_per_request(make):
 
 def test_embeddings_stand_in_for_tokens_and_are_never_shared_by_id(make):
     engine = make()
-    vectors = engine._prepared.policy.models["small"].backend._embed(PROMPTS[4])
+    vectors = engine.models["small"].backend._embed(PROMPTS[4])
     plain, blank = (ids(run) for run in engine.generate([PROMPTS[4], PROMPTS[4][:20] + [0] * 80], exactly(8)))
     [run] = engine.generate([Embedded(PROMPTS[4][:20] + [0] * 80, dict(list(enumerate(vectors))[20:]))], exactly(8))
     assert (ids(run), run.cached_tokens) == (plain, 16)
@@ -160,6 +162,17 @@ def test_a_backend_of_ones_own_runs(tiny_pair):
     script = ModelTokenizer(Checkpoint("tiny", Path(tiny_pair[0]), None)).encode("Q: mine")
     engine = tokenpace.Engine(tiny_pair[0], backend=tiny.ScriptedBackend([script]), chat=False)
     assert engine.generate(["Q:"])[0].text == " mine"
+
+
+@pytest.mark.parametrize(
+    "options", [{"router": "top1", "share": 0.5}, {"draft": "small"}], ids=["routes", "speculates"]
+)
+def test_backends_of_ones_own_route_and_speculate(make, tiny_pair, options):
+    small, large = (load_model(ModelSpec(name=name, precision="fp32")).backend for name in tiny_pair)
+    own = tokenpace.Engine(tiny_pair[0], backend=small, large_backend=large, **options)
+    [run], [wanted] = (each.generate(["Hi"], exactly(30)) for each in (own, make(large=tiny_pair[1], **options)))
+    assert (ids(run), run.mode, run.precision) == (ids(wanted), wanted.mode, "custom + custom")
+    assert run.calls_to("large")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the page tables through mincore")

@@ -11,12 +11,13 @@ from emulator.analysis.bursts import bursts, draft_totals
 from emulator.errors import InputError
 from routing.backends.interface import Feed
 from routing.drafting.costs import step_costs_ms
-from routing.drafting.drafters import Guess, NgramIndex
+from routing.drafting.drafters import DraftToken, NgramIndex
 from routing.drafting.verify import verify
-from routing.engine.engine import Engine
+from routing.engine.batcher import Batcher
+from routing.engine.engine import Engine, shared_batcher, shared_models
+from routing.engine.request import Request
 from routing.engine.sampler import distribution, draw_from
 from routing.settings import Drafting, Generation, ModelPair, ModelSpec, Sampling
-from routing.workbench import shared_workbench
 from tests import tiny
 
 PROMPTS = ["abcabcabcabc abcabc", "Hello", "x" * 150, "To be, or not to be, or not to"]
@@ -40,13 +41,13 @@ def prepare(models, head):
     def prepared(draft=None, length=None, pair=models):
         drafting = Drafting(draft=draft, length=length, head=head if draft == "eagle" else None)
         mode = "speculative" if draft else "large"
-        return shared_workbench().prepare(Generation(mode=mode, models=pair, drafting=drafting))
+        return Engine.shared(Generation(mode=mode, models=pair, drafting=drafting))
 
     return prepared
 
 
 def run(prepared, prompt="Hello", **sampling):
-    result = shared_workbench().start(prepared, prompt, Sampling(**{"max_tokens": 40} | sampling)).result()
+    result = prepared.start(prompt, Sampling(**{"max_tokens": 40} | sampling)).result()
     result.raise_if_failed()
     return result
 
@@ -65,11 +66,11 @@ def test_greedy_output_is_the_large_models_alone_and_in_a_batch(prepare, draft, 
     assert list(map(ids, alone)) == wanted
     assert draft_totals(alone).drafted or not length
 
-    engine, requests, finished = Engine(), [], {}
+    engine, requests, finished = Batcher(), [], {}
     while len(finished) < 2 * len(PROMPTS):
         if len(requests) < 2 * len(PROMPTS):
             prompt = prepared.encode(PROMPTS[len(requests) % len(PROMPTS)])
-            requests.append(engine.add_request(prompt, prepared.policy, Sampling(**sampling), reuses_prefix=True))
+            requests.append(engine.add(Request(prompt, prepared.policy, Sampling(**sampling), reuses_prefix=True)))
         finished |= {update.request_id: update.run for _ in range(3) for update in engine.step() if update.run}
     assert [ids(finished[request]) for request in requests] == 2 * wanted
     assert max(each.concurrency for each in finished.values()) > 2
@@ -77,9 +78,9 @@ def test_greedy_output_is_the_large_models_alone_and_in_a_batch(prepare, draft, 
 
 @pytest.mark.parametrize("draft", ["small", "eagle"])
 def test_requests_that_are_preempted_resume_exactly(prepare, models, draft):
-    prepared, engine = prepare(draft, 6, models.changed(max_kv_tokens=128)), Engine()
+    prepared, engine = prepare(draft, 6, models.changed(max_kv_tokens=128)), Batcher()
     prompts, sampling, finished = [f"Number {n}" for n in range(5)], Sampling(max_tokens=60, ignore_eos=True), {}
-    requests = [engine.add_request(prepared.encode(prompt), prepared.policy, sampling) for prompt in prompts]
+    requests = [engine.add(Request(prepared.encode(prompt), prepared.policy, sampling)) for prompt in prompts]
     while engine.busy:
         finished |= {update.request_id: update.run for update in engine.step() if update.run}
     assert engine.metrics().preemptions
@@ -160,14 +161,14 @@ def third_token_chances(model, prompt, sampling):
 
 @pytest.mark.parametrize(("draft", "length"), [("small", 2), ("ngram", 2), ("eagle", 2), ("mix", None)])
 def test_sampling_keeps_the_large_models_distribution(prepare, draft, length):
-    prepared, engine = prepare(draft, length), Engine()
+    prepared, engine = prepare(draft, length), Batcher()
     sampling = Sampling(max_tokens=4, temperature=0.5, top_p=0.7, repetition_penalty=1.1, ignore_eos=True, n=125)
     prompt = prepared.encode("ab")
     # Greedy text soon repeats itself, which gives n-gram lookup something to guess.
     prompt += ids(run(prepare(), prompt, max_tokens=300, ignore_eos=True))
     runs = []
     for seed in range(0, 1500, 125):
-        engine.add_request(prompt, prepared.policy, sampling.changed(seed=seed), reuses_prefix=True)
+        engine.add(Request(prompt, prepared.policy, sampling.changed(seed=seed), reuses_prefix=True))
     while engine.busy:
         runs += [update.run for update in engine.step() if update.run]
     counts = Counter(tuple(ids(each)[1:3]) for each in runs)
@@ -182,7 +183,7 @@ def test_sampling_keeps_the_large_models_distribution(prepare, draft, length):
 def test_the_accept_test_uses_what_the_draft_was_drawn_from(drawn_from):
     target, rng, counts = np.array([0.2, 0.5, 0.3]), random.Random(0), Counter()
     for _ in range(4000):
-        guess = Guess(0 if drawn_from is None else draw_from(drawn_from, rng.random()), 0.9, drawn_from)
+        guess = DraftToken(0 if drawn_from is None else draw_from(drawn_from, rng.random()), 0.9, drawn_from)
         accepted, token_id = verify([guess], np.log([target, target]), Sampling(temperature=1), [0], rng)
         counts[guess.token_id if accepted else token_id] += 1
     assert [counts[token] / 4000 for token in range(3)] == pytest.approx(target, abs=0.025)
@@ -225,10 +226,10 @@ def test_the_command_line_reports_the_drafts(cli, models):
 
 
 def test_steps_are_timed_once_even_when_the_times_cannot_be_kept(tmp_path, monkeypatch):
-    bench, stages = shared_workbench(), []
-    model = bench.models.get(ModelSpec(name=str(tiny.save_model(tmp_path / "model"))))
+    stages = []
+    model = shared_models.get(ModelSpec(name=str(tiny.save_model(tmp_path / "model"))))
     (tmp_path / "a file").touch()
     monkeypatch.setenv("TOKENPACE_CACHE", str(tmp_path / "a file"))
-    first = step_costs_ms(bench.engine, model, (1, 4), stages.append)
+    first = step_costs_ms(shared_batcher, model, (1, 4), stages.append)
     assert stages
-    assert step_costs_ms(bench.engine, model, (1, 4), pytest.fail) == first
+    assert step_costs_ms(shared_batcher, model, (1, 4), pytest.fail) == first

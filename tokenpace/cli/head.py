@@ -8,8 +8,8 @@ from typer import Option, Typer
 from emulator.errors import require_extra
 from emulator.files.cache import make_folder
 from routing.settings import Generation, HeadTraining, ModelPair
+from tokenpace.cli.engine_options import with_model_options
 from tokenpace.cli.generate import load
-from tokenpace.cli.model_options import with_model_options
 from tokenpace.cli.router import LimitOption, PromptsOption, local_pair, prompts_from
 from tokenpace.cli.terminal import progress_display, say, writable
 
@@ -46,7 +46,7 @@ def train(
     from routing.drafting.head_training import train_head
 
     small = local_pair(models)[0] if routed_text else None
-    large = load(Generation(mode="large", models=models)).policy.models["large"]
+    large = load(Generation(mode="large", models=models)).models["large"]
     with progress_display() as on_progress:
         tensors, card = train_head(small, large, texts, prompts or Path("training.txt"), plan, on_progress)
     out = out or trained_head_path(models.large)

@@ -9,23 +9,14 @@ from typer import Argument, Option
 import tokenpace
 from emulator.analysis.load import Limits
 from emulator.client.endpoint import Api, Endpoint, key_from_environment
-from emulator.errors import InputError, require_extra
+from emulator.errors import InputError
 from emulator.measuring.plan import Plan
 from emulator.records.run import Run
 from emulator.text.prompts import DEFAULT_PROMPT, read_prompts, sample_prompts
 from emulator.validation import json_object, number_list
-from routing.settings import Drafting, Generation, ModelPair, Routing, Sampling, implied_mode
-from tokenpace.cli.generate import (
-    DraftHeadOption,
-    DraftLengthOption,
-    DraftOption,
-    ModeOption,
-    RouterOption,
-    ShareOption,
-    ThresholdOption,
-    load,
-)
-from tokenpace.cli.model_options import with_model_options
+from routing.settings import ModelPair
+from tokenpace.cli.engine_options import Decoding, with_decoding_options, with_model_options
+from tokenpace.cli.generate import load
 from tokenpace.cli.terminal import JsonOption, OutOption, deliver, format_table, progress_display, show_lines, warn
 from tokenpace.reports.formatting import Table
 from tokenpace.reports.many_runs import distinct_notes, load_table, memory_table, percentile_table
@@ -89,8 +80,10 @@ def measure(
 
 
 @with_model_options
+@with_decoding_options
 def bench(
     models: ModelPair,
+    decoding: Decoding,
     prompts: Annotated[
         str, Option(metavar="FILE", help="One a line, or JSON Lines; or the samples `english` or `chinese`.")
     ] = "english",
@@ -111,13 +104,6 @@ def bench(
     url: Annotated[str | None, Option(help="Load this endpoint, and not the local engine.")] = None,
     model: Annotated[str | None, Option(help="The model's name at --url.")] = None,
     api: ApiOption = None,
-    mode: ModeOption = None,
-    threshold: ThresholdOption = None,
-    share: ShareOption = None,
-    router: RouterOption = "mlp",
-    draft: DraftOption = None,
-    draft_length: DraftLengthOption = None,
-    draft_head: DraftHeadOption = None,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -144,20 +130,11 @@ def bench(
         endpoint = Endpoint.checked(url=url, model=model, api=api, key=key_from_environment(), extra_body=extra)
         runs, tables = _run_plan(EndpointTarget(endpoint, models.tokenizer), plan), []
     else:
-        require_extra("app", "Running a model")
+        engine = load(decoding.generation(models, "small", ignore_eos=ignore_eos, template_options=options))
         from routing.engine.target import EngineTarget
-        from routing.workbench import shared_workbench
 
-        generation = Generation.checked(
-            mode=mode or implied_mode(draft, draft_length, draft_head) or "small",
-            models=models,
-            routing=Routing.checked(router=router, threshold=threshold, share=share),
-            drafting=Drafting.checked(draft=draft, length=draft_length, head=draft_head),
-            sampling=Sampling(ignore_eos=ignore_eos),
-            template_options=options,
-        )
-        runs = _run_plan(EngineTarget(shared_workbench(), load(generation), reuses_prefix=True), plan)
-        tables = [memory_table(shared_workbench().engine.metrics())]
+        runs = _run_plan(EngineTarget(engine, reuses_prefix=True), plan)
+        tables = [memory_table(engine.metrics())]
     _report(runs, [load_table(runs, limits), *tables], as_json)
     deliver(runs, out, as_json, expected=plan.total)
 

@@ -12,8 +12,8 @@ from emulator.files.writing import write_atomically
 from emulator.text.prompts import read_prompts
 from emulator.validation import number_list
 from routing.settings import Generation, ModelPair, Routing
-from tokenpace.cli.generate import RouterOption, load
-from tokenpace.cli.model_options import with_model_options
+from tokenpace.cli.engine_options import RouterOption, with_model_options
+from tokenpace.cli.generate import load
 from tokenpace.cli.terminal import format_table, progress_display, say, show_lines, warn, writable
 from tokenpace.reports.formatting import Table
 
@@ -82,7 +82,6 @@ def evaluate(
     from routing.router.evaluation import read_problems
     from routing.router.evaluator import Evaluator
     from routing.router.mlp import MlpRouter
-    from routing.workbench import shared_workbench
     from tokenpace.studio.views.routing_curves import evaluation_notes, evaluation_tables
 
     every_problem, chosen = read_problems(problems) if problems else [], choose_router(router, models)
@@ -90,7 +89,7 @@ def evaluate(
     local_pair(models)
     with progress_display() as on_progress:
         mlp = chosen.router if isinstance(chosen.router, MlpRouter) else None
-        evaluator = Evaluator(shared_workbench(), models, router, mlp, on_progress)
+        evaluator = Evaluator(models, router, mlp, on_progress)
         accuracies = evaluator.accuracies(every_problem, problem_limit, routings) if every_problem else []
         result = evaluator.evaluate(texts, max_tokens, accuracies)
     show_lines(["\n\n".join(map(format_table, evaluation_tables(result))), "", *evaluation_notes(result)])
@@ -105,5 +104,5 @@ def prompts_from(path: Path | None, sample: str) -> list[str]:
 def local_pair(models: ModelPair) -> "tuple[Model, Model]":
     if models.large_is_remote:
         raise InputError("This needs the large model's logits, so it must run here. Give its Hub id or folder.")
-    pair = load(Generation(models=models, routing=Routing(router="top1", threshold=0))).policy.models
+    pair = load(Generation(models=models, routing=Routing(router="top1", threshold=0))).models
     return pair["small"], pair["large"]

@@ -12,18 +12,10 @@ from emulator.errors import InputError, require_extra
 from emulator.files.reading import read_text
 from emulator.text.script import load_script
 from emulator.text.tokenizing import DEFAULT_TOKENIZER, load_splitter
-from routing.settings import Drafting, Generation, ModelPair, Routing, implied_mode
+from routing.settings import Generation, ModelPair
 from tokenpace.cli.emulate import PrefillOption, ProfileOption, TpsOption, TtftOption, profile_from_flags
-from tokenpace.cli.generate import (
-    DraftHeadOption,
-    DraftLengthOption,
-    DraftOption,
-    RouterOption,
-    ShareOption,
-    ThresholdOption,
-    load,
-)
-from tokenpace.cli.model_options import with_model_options
+from tokenpace.cli.engine_options import Decoding, with_decoding_options, with_model_options
+from tokenpace.cli.generate import load
 from tokenpace.cli.terminal import say, warn, writable
 from tokenpace.reports.profiles import describe_profile
 from tokenpace.server.settings import Content, ServerSettings
@@ -37,8 +29,10 @@ def _content(text: str, **details: Any) -> Any:
 
 
 @with_model_options
+@with_decoding_options
 def serve(
     models: ModelPair,
+    decoding: Decoding,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     ttft_ms: TtftOption = None,
@@ -55,17 +49,9 @@ def serve(
     upstream_model: Annotated[str, _content("The upstream's model.", show_default="the request's")] = "*",
     upstream_api: Annotated[Api | None, _content("The upstream's API.", show_default="as the URL shows")] = None,
     record: Annotated[Path | None, _content("Add the upstream's runs to this trace.", callback=writable)] = None,
-    model: Annotated[str | None, _content("Serve this real model: a Hub id or a folder.")] = None,
-    mode: Annotated[
-        str | None,
-        _content("small, large, speculative, or routed with --model as the small one.", show_default="small"),
+    model: Annotated[
+        str | None, _content("Serve this real model: a Hub id or a folder. In routed mode it is the small one.")
     ] = None,
-    threshold: ThresholdOption = None,
-    share: ShareOption = None,
-    router: RouterOption = "mlp",
-    draft: DraftOption = None,
-    draft_length: DraftLengthOption = None,
-    draft_head: DraftHeadOption = None,
     fault: Annotated[
         list[str] | None,
         Option(metavar="KIND=RATE", help="429, 500, 503, 529, hang, stall, error, drop or malformed. May be repeated."),
@@ -81,7 +67,7 @@ def serve(
     from tokenpace.server import running
     from tokenpace.server.app import Server
 
-    mode = mode or implied_mode(draft, draft_length, draft_head)
+    mode = decoding.mode
     sources = {"--replay": replay, "--upstream": upstream, "--model": model or mode, "--script": script, "--file": file}
     if len(given := [flag for flag, value in sources.items() if value]) > 1:
         raise InputError(f"Give one of {' and '.join(given)}: each decides what the replies say.")
@@ -111,11 +97,7 @@ def serve(
     if model or mode:
         role = "large" if mode in ("large", "speculative") else "small"
         models = models.changed(**{role: model}) if model else models
-        drafting = Drafting.checked(draft=draft, length=draft_length, head=draft_head)
-        routing = Routing.checked(router=router, threshold=threshold, share=share)
-        source = _real_source(
-            Generation.checked(mode=mode or "small", models=models, routing=routing, drafting=drafting)
-        )
+        source = _real_source(decoding.generation(models, "small"))
     else:
         source = _mock_source(settings, replay)
     listener = running.listen(host, port)
@@ -125,13 +107,12 @@ def serve(
 
 def _real_source(generation: Generation) -> "Source":
     require_extra("app", "Serving a model")
-    from routing.workbench import shared_workbench
     from tokenpace.server.sources.generated import Generated
 
-    prepared = load(generation)
-    warn(prepared.notes)
-    say(f"Serving {' + '.join(model.name for model in prepared.policy.models.values())} at")
-    return Generated(shared_workbench(), prepared)
+    engine = load(generation)
+    warn(engine.notes)
+    say(f"Serving {' + '.join(model.name for model in engine.models.values())} at")
+    return Generated(engine)
 
 
 def _mock_source(settings: ServerSettings, replay: Path | None) -> "Source":

@@ -6,8 +6,7 @@ from typer import Option
 
 from emulator.errors import require_extra
 from routing.settings import ModelPair
-from tokenpace.cli.generate import RouterOption
-from tokenpace.cli.model_options import with_model_options
+from tokenpace.cli.engine_options import RouterOption, with_model_options
 
 
 @with_model_options

@@ -9,7 +9,7 @@ from emulator.records.run import Run
 from tokenpace.reports.formatting import ABSENT, Table, duration, percent, rate, short_name
 
 if TYPE_CHECKING:
-    from routing.engine.engine import EngineMetrics
+    from routing.engine.batcher import EngineMetrics
 
 _MOST_NOTES = 5
 

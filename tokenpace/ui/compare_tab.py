@@ -14,8 +14,8 @@ from emulator.records.trace import save_trace
 from emulator.timing.fit import fit
 from emulator.timing.profile import Profile, save_profile
 from emulator.timing.schedule import token_times
-from routing.calibration import SHARED_CALIBRATION_NOTE, machine_profile
-from routing.workbench import Prepared, shared_workbench
+from routing.calibration import SHARED_CALIBRATION_NOTE
+from routing.engine.engine import Engine
 from tokenpace.studio.recordings import recorded_modes, recorded_note
 from tokenpace.studio.scenes import Lane, Scene, lane, scene
 from tokenpace.studio.views.all_modes import MODES, all_modes_scene
@@ -28,6 +28,7 @@ from tokenpace.ui.live import LiveView, live_notes, real_lane
 from tokenpace.ui.saved_items import Item, SavedItems
 from tokenpace.ui.site import Site, is_on, link_query
 from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, open_slider, player
+from tokenpace.workflows.compare import prepare_race
 
 _LIVE, _MACHINE, _HELD_OUT, _SLIDERS = "live", "machine", "held-out", "sliders"
 _EMPTY = [lane("real", "Real"), lane("twin", "Emulated")]
@@ -199,12 +200,12 @@ class CompareTab:
     def _live(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
         prompt, generation = self._form.read(values)
         chosen = self._second_side(values, fitted=True)
-        prepared = yield from view.prepare(generation)
+        engine = yield from view.prepare(generation)
         if isinstance(chosen, Profile):
             profile = chosen
         else:
             profile = yield from self._calibrate(
-                view, prepared, prompt, values[self._recalibrate] and not self._site.public
+                view, engine, prompt, values[self._recalibrate] and not self._site.public
             )
 
         @cache
@@ -216,18 +217,18 @@ class CompareTab:
             times = twin_times(prompt_tokens)
             known = [event.text for event in events[: len(times)]]
             ahead = {"status": "running", "t": times, "tokens": [1] * len(times), "text": known}
-            return [real_lane(prepared, events, "running"), twin_lane(profile) | ahead]
+            return [real_lane(engine, events, "running"), twin_lane(profile) | ahead]
 
-        run = yield from view.run(prepared, prompt, lanes)
+        run = yield from view.run(engine, prompt, lanes)
         values[self._site.menus.state].add(f"{generation.mode}, {prompt}", [run])
-        finished = view.playing([real_lane(prepared, run.events, run.status), twin_lane(profile, run)])
-        finished["error"], notes = run.error, live_notes(prepared, run)
+        finished = view.playing([real_lane(engine, run.events, run.status), twin_lane(profile, run)])
+        finished["error"], notes = run.error, live_notes(engine, run)
         notes += [note for note in profile.notes if note == SHARED_CALIBRATION_NOTE]
         yield finished | live_report(run, profile, None, notes)
         yield _Outcome([run], profile)
         if values[self._rerun] and run.status == "complete":
             waiting = finished | live_report(run, profile, None, ["Running it again for the noise floor…", *notes])
-            rerun = yield from view.job.follow(shared_workbench().start(prepared, prompt), lambda: waiting)
+            rerun = yield from view.job.follow(engine.start(prompt), lambda: waiting)
             yield finished | live_report(run, profile, rerun, notes)
 
     def _in_turn(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
@@ -235,27 +236,22 @@ class CompareTab:
         ready, runs = [], []
         for mode in MODES:
             ready.append((yield from view.prepare(generation.changed(mode=mode))))
-        for number, prepared in enumerate(ready):
-            runs.append((yield from view.run_unseen(prepared, prompt, number, len(ready))))
-            values[self._site.menus.state].add(f"{prepared.generation.mode}, {prompt}", runs[-1:])
+        for number, engine in enumerate(ready):
+            runs.append((yield from view.run_unseen(engine, prompt, number, len(ready))))
+            values[self._site.menus.state].add(f"{engine.generation.mode}, {prompt}", runs[-1:])
         yield all_modes_scene(runs, autoplay=True, reveal=True)
         yield _Outcome(runs, None)
 
-    def _calibrate(
-        self, view: LiveView, prepared: Prepared, prompt: str, again: bool
-    ) -> Generator[Scene, None, Profile]:
-        workbench = shared_workbench()
-        workbench.check_fits(prepared, prompt)
-        return (
-            yield from view.job.work(lambda report: machine_profile(workbench, prepared, report, again), view.progress)
-        )
+    def _calibrate(self, view: LiveView, engine: Engine, prompt: str, again: bool) -> Generator[Scene, None, Profile]:
+        race = yield from view.job.work(lambda report: prepare_race(engine, prompt, report, None, again), view.progress)
+        return race.profile
 
     def _recorded(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
         items: SavedItems = values[self._site.menus.state]
         first, second = items.get(values[self.real]), self._second_side(values, values[self._fitted])
         if values[self._twin] == _MACHINE:
-            prepared = yield from view.prepare(self._form.read(values)[1])
-            second = yield from self._calibrate(view, prepared, "?", again=False)
+            engine = yield from view.prepare(self._form.read(values)[1])
+            second = yield from self._calibrate(view, engine, "?", again=False)
         if second and (isinstance(first, Profile) or isinstance(second, list)):
             yield against_runs(runs_of(first), runs_of(second))
         else:

@@ -20,7 +20,7 @@ from tokenpace.ui.public import limits
 from tokenpace.ui.widgets import QUIET, Updates
 
 if TYPE_CHECKING:
-    from routing.engine.thread import Stream
+    from routing.engine.stream import Stream
 
 Result = TypeVar("Result")
 Shown = TypeVar("Shown")

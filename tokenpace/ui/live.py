@@ -6,8 +6,8 @@ from emulator.errors import TokenpaceError
 from emulator.progress import Progress
 from emulator.records.event import Event
 from emulator.records.run import Run
+from routing.engine.engine import Engine
 from routing.settings import Generation
-from routing.workbench import Prepared, shared_workbench
 from tokenpace.reports.formatting import duration, short_name
 from tokenpace.studio.marks import mark_notes
 from tokenpace.studio.scenes import Lane, Scene, lane, packed, scene
@@ -31,28 +31,28 @@ class LiveView:
         lanes = [each | {"status": "cancelled" if stopped else "failed"} for each in self._empty_lanes]
         return scene(lanes, autoplay=True, error=None if stopped else str(error))
 
-    def prepare(self, generation: Generation) -> Generator[Scene, None, Prepared]:
+    def prepare(self, generation: Generation) -> Generator[Scene, None, Engine]:
         yield self._base
-        return (yield from self.job.work(lambda report: shared_workbench().prepare(generation, report), self.progress))
+        return (yield from self.job.work(lambda report: Engine.shared(generation, report), self.progress))
 
     def run(
-        self, prepared: Prepared, prompt: str, lanes_of: Callable[[list[Event], int], list[Lane]]
+        self, engine: Engine, prompt: str, lanes_of: Callable[[list[Event], int], list[Lane]]
     ) -> Generator[Scene, None, Run]:
         """`lanes_of` is given the events so far and the prompt's length."""
-        stream = shared_workbench().start(prepared, prompt)
+        stream = engine.start(prompt)
 
         def so_far() -> Scene:
             return self.playing(
                 lanes_of(list(stream.events), len(stream.request.prompt_ids)), stream.request.elapsed_ms()
             )
 
-        return prepared.annotate((yield from self.job.follow(stream, so_far)))
+        return (yield from self.job.follow(stream, so_far))
 
-    def run_unseen(self, prepared: Prepared, prompt: str, number: int, of: int) -> Generator[Scene, None, Run]:
+    def run_unseen(self, engine: Engine, prompt: str, number: int, of: int) -> Generator[Scene, None, Run]:
         """One of several runs that are played together afterwards."""
         stream, stage = (
-            shared_workbench().start(prepared, prompt),
-            f"Running {prepared.generation.mode}, {number + 1} of {of}",
+            engine.start(prompt),
+            f"Running {engine.generation.mode}, {number + 1} of {of}",
         )
 
         def so_far() -> Scene:
@@ -62,24 +62,24 @@ class LiveView:
         run.raise_if_failed()
         if self.job.stopped:
             raise Stopped("Stopped.")
-        return prepared.annotate(run)
+        return run
 
     def playing(self, lanes: list[Lane], elapsed_ms: float = 0) -> Scene:
         live = {"elapsed_ms": elapsed_ms, "delay_ms": DISPLAY_DELAY_MS}
         return self._base | {"id": self.job.id, "lanes": packed(lanes), "live": live, "charts": ["curves"]}
 
 
-def real_lane(prepared: Prepared, events: Sequence[Event], status: str) -> Lane:
-    models = " + ".join(f"{short_name(model.name)} {model.precision}" for model in prepared.policy.models.values())
-    threshold = f"Threshold {prepared.settings['threshold']:.10g} · " if "threshold" in prepared.settings else ""
-    drafter = f"Drafts by {prepared.settings['draft']} · " if "draft" in prepared.settings else ""
-    return lane("real", f"Real, {prepared.generation.mode}", events, status, threshold + drafter + models)
+def real_lane(engine: Engine, events: Sequence[Event], status: str) -> Lane:
+    models = " + ".join(f"{short_name(model.name)} {model.precision}" for model in engine.models.values())
+    threshold = f"Threshold {engine.settings['threshold']:.10g} · " if "threshold" in engine.settings else ""
+    drafter = f"Drafts by {engine.settings['draft']} · " if "draft" in engine.settings else ""
+    return lane("real", f"Real, {engine.generation.mode}", events, status, threshold + drafter + models)
 
 
-def live_notes(prepared: Prepared, run: Run) -> list[str]:
+def live_notes(engine: Engine, run: Run) -> list[str]:
     notes = [*mark_notes([run]), *run.notes]
-    if prepared.load_ms >= _NOTICED_LOAD_MS:
-        notes.append(f"Getting the models ready took {duration(prepared.load_ms)}, which is not part of TTFT.")
+    if engine.load_ms >= _NOTICED_LOAD_MS:
+        notes.append(f"Getting the models ready took {duration(engine.load_ms)}, which is not part of TTFT.")
     return [
         *notes,
         f"A live run is shown {DISPLAY_DELAY_MS} ms behind, in all lanes, so that its rhythm arrives intact.",

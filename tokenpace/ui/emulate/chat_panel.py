@@ -13,8 +13,8 @@ from emulator.text.tokenizing import Piece
 from emulator.timing.emulation import sample_thoughts
 from emulator.timing.schedule import schedule
 from emulator.validation import Settings, Text, validate
-from routing.settings import Generation, Sampling
-from routing.workbench import check_prompt, shared_workbench
+from routing.engine.engine import Engine
+from routing.settings import Generation, Sampling, check_prompt
 from tokenpace.studio.scenes import Scene, lane, packed, scene
 from tokenpace.studio.setup import Setup
 from tokenpace.ui.emulate.setup_form import SetupForm
@@ -87,18 +87,17 @@ class ChatPanel:
         texts = [text for exchange in turn.history for text in exchange] + [turn.prompt]
         if self._site.public:
             check_prompts(texts)
-        workbench = shared_workbench()
-        prepared = yield from job.work(
-            lambda on_progress: workbench.prepare(self._generation, on_progress),
+        engine = yield from job.work(
+            lambda on_progress: Engine.shared(self._generation, on_progress),
             lambda progress: _reply_scene(setup, turn, [], "running") | {"progress": progress._asdict()},
         )
         messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
         # The oldest turns give way when the context is full.
-        room = prepared.policy.models["small"].backend.context_tokens - _REPLY_TOKENS
+        room = engine.models["small"].backend.context_tokens - _REPLY_TOKENS
         messages = messages[-1 - 2 * _REMEMBERED_TURNS :]
-        while len(messages) > 1 and len(prepared.encode(messages)) > room:
+        while len(messages) > 1 and len(engine.encode(messages)) > room:
             del messages[:2]
-        stream = workbench.start(prepared, messages, reuses_prefix=not self._site.public)
+        stream = engine.start(messages, reuses_prefix=not self._site.public)
 
         # The reply's length is not known yet, so its times are the start of the longest reply's schedule.
         first = setup.lanes[0]
@@ -111,7 +110,7 @@ class ChatPanel:
         )
 
         def so_far(status: str) -> Scene:
-            events, late_ms = _slowed(list(stream.events), slots, prepared.load_ms, status != "running")
+            events, late_ms = _slowed(list(stream.events), slots, engine.load_ms, status != "running")
             behind = [f"The model fell {late_ms / 1000:.1f} s behind the profile."] if late_ms > _LATE_MS else []
             return _reply_scene(setup, turn, events, status) | {"job": job.id, "notes": behind}
 

@@ -8,8 +8,17 @@ import gradio as gr
 from emulator.errors import InputError, TokenpaceError
 from emulator.progress import format_bytes
 from emulator.text.prompts import DEFAULT_PROMPT
-from routing.settings import DEFAULT_SHARE, LIGHT_LARGE_MODEL, Drafting, Generation, Precision, Routing, Sampling
-from routing.workbench import check_prompt, shared_workbench
+from routing.engine.engine import downloads_needed
+from routing.settings import (
+    DEFAULT_SHARE,
+    LIGHT_LARGE_MODEL,
+    Drafting,
+    Generation,
+    Precision,
+    Routing,
+    Sampling,
+    check_prompt,
+)
 from tokenpace.reports.formatting import short_name
 from tokenpace.studio.views.all_modes import MODES
 from tokenpace.ui.public import limits
@@ -39,7 +48,7 @@ def mode_choice(value: str) -> gr.Radio:
 
 def download_notice(generation: Generation) -> str:
     try:
-        sizes = shared_workbench().download_bytes(generation)
+        sizes = downloads_needed(generation)
     except TokenpaceError as error:
         return str(error)
     if not sizes:

@@ -68,12 +68,12 @@ class GenerateTab:
         policy = DisplayPolicy(kind="raw" if values[self._streaming] else "end")
 
         def lanes(events: list[Event], status: str) -> list[Lane]:
-            return [real_lane(prepared, events, status) | {"name": "generate", "policy": dict(policy)}]
+            return [real_lane(engine, events, status) | {"name": "generate", "policy": dict(policy)}]
 
         try:
             prompt, generation = self._form.read(values)
-            prepared = yield from view.prepare(generation)
-            run = yield from view.run(prepared, prompt, lambda events, _: lanes(events, "running"))
+            engine = yield from view.prepare(generation)
+            run = yield from view.run(engine, prompt, lambda events, _: lanes(events, "running"))
         except TokenpaceError as error:
             yield view.failure(error)
             return
@@ -82,7 +82,7 @@ class GenerateTab:
         report = {
             "figures": generation_figures(run),
             "tables": [table._asdict() for table in generation_tables(run)],
-            "notes": live_notes(prepared, run),
+            "notes": live_notes(engine, run),
             "after_playing": True,
         }
         yield view.playing(lanes(run.events, run.status)) | {

@@ -17,9 +17,9 @@ from emulator.records.run import Run
 from emulator.records.trace import save_trace
 from emulator.timing.fit import fit
 from routing.contention import SHARED_NOTE, met_heavy_work
+from routing.engine.engine import shared_batcher
 from routing.engine.target import EngineTarget
 from routing.settings import Generation
-from routing.workbench import shared_workbench
 from tokenpace.reports.formatting import Table, short_name
 from tokenpace.reports.many_runs import memory_table
 from tokenpace.studio.recordings import recorded_measurement, recorded_note
@@ -104,8 +104,8 @@ class MeasureTab:
             plan, limits, chosen = self._form.plan(values), self._form.limits(values), self._form.target(values)
             target: Target
             if isinstance(chosen, Generation):
-                prepared = yield from view.prepare(chosen)
-                target = EngineTarget(shared_workbench(), prepared, reuses_prefix=not self._site.public)
+                engine = yield from view.prepare(chosen)
+                target = EngineTarget(engine, reuses_prefix=not self._site.public)
             else:
                 target = EndpointTarget(*chosen)
             measurement, tokens_before = Measurement(target, plan), _engine_tokens()
@@ -124,7 +124,7 @@ class MeasureTab:
         busy = _engine_tokens() > tokens_before
         for run in measurement.runs if isinstance(target, EndpointTarget) else ():
             run.notes += [SHARED_NOTE] * (busy or met_heavy_work(run))
-        tables = [memory_table(shared_workbench().engine.metrics())] if isinstance(chosen, Generation) else []
+        tables = [memory_table(shared_batcher.metrics())] if isinstance(chosen, Generation) else []
         results.append(_Result(short_name(measurement.runs[0].model), measurement.runs, limits, tables))
 
     def _import(self, values: Values) -> Updates:
@@ -159,7 +159,7 @@ class MeasureTab:
 
 
 def _engine_tokens() -> int:
-    return shared_workbench().engine.metrics().tokens_read
+    return shared_batcher.metrics().tokens_read
 
 
 def _recorded() -> _Result:

@@ -5,8 +5,8 @@ import threading
 
 from emulator.errors import TokenpaceError
 from emulator.records.call import Mode
+from routing.engine.engine import Engine
 from routing.settings import Generation, ModelPair, Routing
-from routing.workbench import shared_workbench
 
 _MODES: tuple[Mode, ...] = ("routed", "speculative")
 _log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Warming:
         for pair in list(self._pending):
             try:
                 for mode in _MODES[:1] if pair.large_is_remote else _MODES:
-                    shared_workbench().prepare(Generation(mode=mode, models=pair, routing=Routing(router=self._router)))
+                    Engine.shared(Generation(mode=mode, models=pair, routing=Routing(router=self._router)))
             except TokenpaceError as error:  # A visitor's run tries again, and is told why it fails.
                 _log.warning("Could not prepare %s: %s", pair.large, error)
             finally:

@@ -1,0 +1,17 @@
+"""The large model alone."""
+
+from emulator.errors import InputError
+from emulator.records.call import Role
+from routing.modes import PreparedMode, Resources
+from routing.modes.small import Alone
+from routing.settings import Generation
+
+
+def local_roles(generation: Generation) -> list[Role]:
+    if generation.models.large_is_remote:
+        raise InputError("A server alone needs no local model. Time it under Measure, or with `tokenpace measure`.")
+    return ["large"]
+
+
+def prepare(resources: Resources) -> PreparedMode:
+    return PreparedMode(Alone(resources.load("large"), "large"))

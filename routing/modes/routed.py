@@ -1,0 +1,129 @@
+"""Routing: the small model proposes each token, and the large one writes those that the router doubts."""
+
+import random
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from emulator.errors import TokenpaceError
+from emulator.progress import Progress
+from emulator.records.call import Mode, ModelCall, Role
+from emulator.records.run import RunSettings
+from routing.engine.policy import Choice, Decision, Decisions, Emit, Forward, RequestView
+from routing.engine.sampler import pick_token
+from routing.loading.model import Model, check_same_tokens
+from routing.modes import PreparedMode, Resources
+from routing.router.choosing import choose_router, choose_threshold
+from routing.router.citer import CiterRouter
+from routing.router.remote import RemoteModel, RemoteTokens
+from routing.router.rules import Router
+from routing.router.scores import calibration_scores
+from routing.settings import Generation, Routing
+
+# Every score is below a threshold of 1, so 1 means the large model alone.
+_HIGHEST_SCORE = 1 - 1e-6
+
+
+class _Proposal(NamedTuple):
+    token_id: int
+    score: float
+    draw: float
+    """The random number that picked it. The large model uses the same one, so the two agree as often as they can."""
+
+    def kept(self, fallback: bool | None = None) -> Choice:
+        return Choice(self.token_id, "small", self.score, self.token_id, fallback)
+
+    def replaced_by(self, token_id: int) -> Choice:
+        return Choice(token_id, "large", self.score, self.token_id)
+
+
+@dataclass(frozen=True)
+class Routed:
+    small: Model
+    large: Model | RemoteModel
+    router: Router
+    threshold: float
+    routing: Routing = field(default_factory=Routing)
+    mode: Mode = "routed"
+
+    @property
+    def models(self) -> dict[Role, Model]:
+        return {"small": self.small, "large": self.large} if isinstance(self.large, Model) else {"small": self.small}
+
+    def decode(self, request: RequestView) -> Decisions:
+        rng = random.Random(request.seed)
+        server_has_read = 0
+        while True:
+            output = yield Forward("small")
+            draw = rng.random()
+            token_id = pick_token(output.logits[0], request.sampling, request.token_ids, draw)
+            started_ms = request.elapsed_ms()
+            proposal = _Proposal(token_id, min(self.router(output.logits[0], output.hidden[0]), _HIGHEST_SCORE), draw)
+            spent_ms = {"router": request.elapsed_ms() - started_ms}
+            if proposal.score >= self.threshold:
+                yield Emit([proposal.kept()], spent_ms)
+            elif isinstance(self.large, Model):
+                output = yield Forward("large")
+                token_id = pick_token(output.logits[0], request.sampling, request.token_ids, draw)
+                yield Emit([proposal.replaced_by(token_id)], spent_ms)
+            elif self.large.can_continue(request.token_ids):
+                choices, call = yield from self._ask_server(self.large, request, proposal, server_has_read)
+                if call.tokens_written:
+                    server_has_read = len(request.token_ids) + call.tokens_written - 1
+                yield Emit(choices, spent_ms, call)
+            else:
+                yield Emit([proposal.kept()], spent_ms)
+
+    def _ask_server(
+        self, server: RemoteModel, request: RequestView, proposal: _Proposal, has_read: int
+    ) -> Generator[Decision, Any, tuple[list[Choice], ModelCall]]:
+        started_ms = request.elapsed_ms()
+        reply: RemoteTokens = yield server.ask(
+            request.token_ids, self.routing.tokens_per_call, request.sampling, seed=int(proposal.draw * 2**31)
+        )
+        call = ModelCall(
+            model="large",
+            position=request.tokens_written,
+            tokens_read=len(request.token_ids) - has_read,
+            tokens_written=len(reply.token_ids),
+            ms=round(reply.large_ms, 3),
+            network_ms=round(max(0, request.elapsed_ms() - started_ms - reply.large_ms), 3),
+        )
+        if reply.error and self.routing.on_failure == "fail":
+            raise TokenpaceError(f"The large model's server failed twice. {reply.error}")
+        if reply.error:
+            return [proposal.kept(fallback=True)], call
+        first, *rest = reply.token_ids
+        return [proposal.replaced_by(first), *(Choice(token_id, "large", proposal.score) for token_id in rest)], call
+
+
+def local_roles(generation: Generation) -> list[Role]:
+    return ["small"] if generation.models.large_is_remote else ["small", "large"]
+
+
+def prepare(resources: Resources) -> PreparedMode:
+    """What can be refused without weights is checked first, before a long download."""
+    models, routing = resources.generation.models, resources.generation.routing
+    settings = RunSettings()
+    server = None
+    if models.large_is_remote:
+        resources.on_progress(Progress("Connecting to the large model's server"))
+        server = RemoteModel(models, resources.load("small").tokenizer)
+        settings["remote_model"] = server.name
+        models = models.changed(large=server.name)
+    else:
+        check_same_tokens(models.spec("small"), models.spec("large"))
+    chosen = choose_router(routing.router, models)
+    small = resources.load("small")
+    large = server or resources.load("large")
+    if isinstance(chosen.router, CiterRouter) and (hidden_size := getattr(small.backend, "hidden_size", None)):
+        chosen.router.check_hidden_size(hidden_size, small.name)
+
+    def sample_scores() -> list[float]:
+        resources.on_progress(Progress("Finding the threshold for this share"))
+        return calibration_scores(resources.batcher, small, chosen.router)
+
+    threshold = choose_threshold(routing, chosen.router, sample_scores)
+    settings |= RunSettings(router=chosen.name, threshold=threshold)
+    notes = [*(server.notes if server else ()), *chosen.notes]
+    return PreparedMode(Routed(small, large, chosen.router, threshold, routing), settings, notes)

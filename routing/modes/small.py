@@ -1,0 +1,36 @@
+"""The small model alone."""
+
+import random
+from dataclasses import dataclass
+
+from emulator.records.call import Role
+from routing.engine.policy import Choice, Decisions, Emit, Forward, RequestView
+from routing.engine.sampler import pick_token
+from routing.loading.model import Model
+from routing.modes import PreparedMode, Resources
+from routing.settings import Generation
+
+
+@dataclass(frozen=True)
+class Alone:
+    model: Model
+    mode: Role = "small"
+
+    @property
+    def models(self) -> dict[Role, Model]:
+        return {self.mode: self.model}
+
+    def decode(self, request: RequestView) -> Decisions:
+        rng = random.Random(request.seed)
+        while True:
+            output = yield Forward(self.mode)
+            token_id = pick_token(output.logits[0], request.sampling, request.token_ids, rng.random())
+            yield Emit([Choice(token_id, self.mode)])
+
+
+def local_roles(generation: Generation) -> list[Role]:
+    return ["small"]
+
+
+def prepare(resources: Resources) -> PreparedMode:
+    return PreparedMode(Alone(resources.load("small")))

@@ -1,0 +1,128 @@
+"""The flags that choose models and how they decode, shared by every command that loads them."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, NamedTuple, get_args
+
+from typer import Option
+
+from emulator.records.call import Mode
+from routing.settings import (
+    DEFAULT_SHARE,
+    LARGE_MODEL,
+    LIGHT_LARGE_MODEL,
+    SMALL_MODEL,
+    Draft,
+    Generation,
+    ModelPair,
+    Precision,
+    implied_mode,
+)
+
+RouterOption = Annotated[
+    str,
+    Option("--router", "--mlp-model", envvar="MLP_MODEL", help="mlp, top1, entropy, margin, random, or a router file."),
+]
+Command = Callable[..., None]
+
+
+class Decoding(NamedTuple):
+    """What the decoding flags ask for. Each command has its own default for the mode."""
+
+    mode: str | None
+    options: dict[str, Any]
+
+    def generation(self, models: ModelPair, default_mode: Mode, **more: Any) -> Generation:
+        return Generation(models=models).with_options(mode=self.mode or default_mode, **self.options, **more)
+
+
+def _option(text: str, *flags: str, **details: Any) -> Any:
+    return Option(*flags, help=text, rich_help_panel="Models", **details)
+
+
+def _model_pair(
+    small: Annotated[
+        str,
+        _option(
+            "The small model: a Hub id, a folder or an ONNX file.",
+            "--small",
+            "--onnx-small-model",
+            envvar="ONNX_SMALL_MODEL",
+        ),
+    ] = SMALL_MODEL,
+    large: Annotated[str, _option("The large model, or a server's URL. `light` is the 360M one.")] = LARGE_MODEL,
+    large_model: Annotated[str | None, _option("The model's name on that server.", show_default="its first")] = None,
+    tokenizer: Annotated[
+        str | None, _option("For an ONNX file, a mock, or an endpoint with no usage.", envvar="TOKENIZER")
+    ] = None,
+    precision: Annotated[Precision | None, _option("Of both.", show_default="int8; int4 from 1B parameters")] = None,
+    small_precision: Annotated[Precision | None, _option("Overrides --precision.")] = None,
+    large_precision: Annotated[Precision | None, _option("Overrides --precision.")] = None,
+    device: Annotated[str, _option("cpu, or through torch cuda or mps.")] = "cpu",
+    provider: Annotated[str | None, _option("An ONNX Runtime execution provider.")] = None,
+    context_tokens: Annotated[int, _option("Room for the prompt and the reply together.")] = 2048,
+    max_kv_tokens: Annotated[
+        int | None, _option("The most KV memory of each model.", show_default="what fits in 1.25 GB")
+    ] = None,
+) -> ModelPair:
+    return ModelPair.checked(
+        small=small,
+        large=LIGHT_LARGE_MODEL if large == "light" else large,
+        large_model=large_model,
+        tokenizer=tokenizer,
+        small_precision=small_precision or precision,
+        large_precision=large_precision or precision,
+        device=device,
+        provider=provider,
+        context_tokens=context_tokens,
+        max_kv_tokens=max_kv_tokens,
+    )
+
+
+def _decoding(
+    mode: Annotated[
+        str | None,
+        Option(
+            metavar="|".join(get_args(Mode)),
+            help="One model alone; the small one with help; or the large one, checking drafts.",
+        ),
+    ] = None,
+    threshold: Annotated[float | None, Option(help="Escalate tokens scored below this: 0 none, 1 all.")] = None,
+    share: Annotated[
+        float | None,
+        Option(help="Pick the threshold that escalates about this share.", show_default=str(DEFAULT_SHARE)),
+    ] = None,
+    router: RouterOption = "mlp",
+    draft: Annotated[
+        Draft | None, Option(help="Who drafts. `mix` is n-gram lookup and the small model.", show_default="mix")
+    ] = None,
+    draft_length: Annotated[int | None, Option(help="Draft this many tokens a step.", show_default="adaptive")] = None,
+    draft_head: Annotated[
+        str | None, Option(metavar="FILE", help="A head from `head train`, or an EAGLE checkpoint.")
+    ] = None,
+) -> Decoding:
+    options = {name: value for name, value in locals().items() if name != "mode"}
+    return Decoding(mode or implied_mode(options), options)
+
+
+def _with_flags(parameter: str, build: Callable[..., object]) -> Callable[[Command], Command]:
+    """Gives a command the flags of `build` in place of one parameter, which receives what `build` makes of them."""
+    flags = inspect.signature(build).parameters
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**options: Any) -> None:
+            built = build(**{name: options.pop(name) for name in flags})
+            command(**{parameter: built}, **options)
+
+        own = [each for name, each in inspect.signature(command).parameters.items() if name != parameter]
+        run.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in (*own, *flags.values())}
+        return run
+
+    return decorate
+
+
+with_model_options = _with_flags("models", _model_pair)
+with_decoding_options = _with_flags("decoding", _decoding)
