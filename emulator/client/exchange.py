@@ -52,7 +52,6 @@ class Exchange:
     ) -> None:
         self._client, self._endpoint, self._body, self._clock = client, endpoint, body, clock
         self.reply = Reply(endpoint.protocol)
-        self.decoder = self.reply.adapter
         self.http_status: int | None = None
         self._opening = b""
         self._started_at_ms = time.time() * 1000
@@ -85,12 +84,6 @@ class Exchange:
                 cut_off = reply.received and not isinstance(error, httpx2.TimeoutException | httpx2.SSEError)
                 reply.fail(describe_error(self._endpoint, error), "incomplete" if cut_off else "failed")
         reply.close()
-
-    async def deltas(self) -> AsyncGenerator[Delta]:
-        async with aclosing(self.messages()) as messages:
-            async for message in messages:
-                for delta in message.deltas:
-                    yield delta
 
     def run(self, splitter: Splitter | None = None) -> Run:
         """What has been received. Unless the stream was read to its end, it counts as cancelled."""

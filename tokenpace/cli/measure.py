@@ -1,6 +1,5 @@
 """`tokenpace measure`, `tokenpace bench` and `tokenpace import`"""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -151,12 +150,10 @@ def import_(
 
 
 def _run_plan(target: "Target", plan: Plan) -> list[Run]:
-    from emulator.measuring.driver import Measurement
+    from tokenpace.workflows.measure import measure
 
-    measurement = Measurement(target, plan)
-    with suppress(KeyboardInterrupt), progress_display() as on_progress:
-        measurement.run(on_progress)
-    return measurement.runs
+    with progress_display() as on_progress:
+        return measure(target, plan, on_progress)
 
 
 def _report(runs: list[Run], tables: list[Table], as_json: bool) -> None:
