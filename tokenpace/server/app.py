@@ -42,7 +42,7 @@ class Source(Protocol):
     @property
     def model_names(self) -> list[str]: ...
 
-    def deltas(self, request: ChatRequest, record: RequestRecord, /) -> AsyncGenerator[Delta]:
+    def deltas(self, request: ChatRequest, record: RequestRecord) -> AsyncGenerator[Delta]:
         """First `ACCEPTED`, then each delta when it is due."""
 
 

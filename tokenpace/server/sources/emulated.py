@@ -39,8 +39,10 @@ class Emulated:
         long = tokens > _INLINE_TOKENS or len(request.last_user_message) > INLINE_CHARACTERS
         planned = await asyncio.to_thread(plan) if long else plan()
         yield ACCEPTED
+        loaded = timing.profile.depends_on_load
         for t_ms, delta in planned:
-            await timing.sleep_until(t_ms, 0 if delta.choice else delta.tokens)
+            tokens = 0 if delta.choice else delta.tokens
+            await (timing.sleep_until(t_ms, tokens) if loaded else record.sleep_until(t_ms))
             yield delta
 
     def _plan(self, request: ChatRequest, profile: Profile, seed: int, prompt_tokens: int) -> Timed:

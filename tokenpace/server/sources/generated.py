@@ -7,8 +7,8 @@ from emulator.records.event import Delta
 from routing.engine.engine import Engine
 from routing.engine.request import Update
 from routing.settings import MAX_PROMPT_CHARACTERS, Sampling
-from tokenpace.server.exchange import ACCEPTED, ApiError, Ask, ending
-from tokenpace.server.ledger import Call
+from tokenpace.server.chat import ACCEPTED, ApiError, ChatRequest, finish_delta
+from tokenpace.server.monitor import RequestRecord
 
 _PASSED_ON = ("temperature", "top_k", "top_p", "repetition_penalty", "seed", "stop_token_ids", "ignore_eos")
 
@@ -19,7 +19,7 @@ class Generated:
         is_large_models_text = engine.generation.mode in ("large", "speculative")
         self.model_names = [engine.models["large" if is_large_models_text else "small"].name]
 
-    async def deltas(self, ask: Ask, call: Call) -> AsyncGenerator[Delta]:
+    async def deltas(self, request: ChatRequest, record: RequestRecord) -> AsyncGenerator[Delta]:
         updates: asyncio.Queue[Update] = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
@@ -27,14 +27,15 @@ class Generated:
             if not loop.is_closed():
                 loop.call_soon_threadsafe(updates.put_nowait, update)
 
-        token_ids = await asyncio.to_thread(self._encode, ask)
+        token_ids = await asyncio.to_thread(self._encode, request)
         # As in llama.cpp's server, a request can opt out of the prefix cache.
-        reuses_prefix = ask.body.get("cache_prompt") is not False
-        stream = self._engine.start(token_ids, self._sampling(ask), on_update=pass_on, reuses_prefix=reuses_prefix)
-        call.usage.prompt_tokens = len(token_ids)
+        reuses_prefix = request.body.get("cache_prompt") is not False
+        sampling = self._sampling(request)
+        stream = self._engine.start(token_ids, sampling, on_update=pass_on, reuses_prefix=reuses_prefix)
+        record.usage.prompt_tokens = len(token_ids)
         try:
             yield ACCEPTED
-            unfinished = ask.n
+            unfinished = request.n
             while unfinished:
                 update = await updates.get()
                 for event in update.events:
@@ -43,22 +44,23 @@ class Generated:
                     run.raise_if_failed()
                     unfinished -= 1
                     if update.sample == 0:
-                        call.usage.cached_tokens = run.cached_tokens or 0
-                    yield ending(update.sample, run.finish_reason or "stop")
+                        record.usage.cached_tokens = run.cached_tokens or 0
+                    yield finish_delta(update.sample, run.finish_reason or "stop")
         finally:
             stream.cancel()
 
-    def _encode(self, ask: Ask) -> list[int]:
-        if isinstance(ask.prompt, list):
-            return ask.prompt
-        if sum(len(message["content"]) for message in ask.conversation) > MAX_PROMPT_CHARACTERS:
+    def _encode(self, request: ChatRequest) -> list[int]:
+        if isinstance(request.prompt, list):
+            return request.prompt
+        if sum(len(message["content"]) for message in request.conversation) > MAX_PROMPT_CHARACTERS:
             raise ApiError(400, f"The prompt is over the limit of {MAX_PROMPT_CHARACTERS:,} characters.")
-        if ask.prompt is not None:
-            return self._engine.tokenizer.encode(ask.prompt)
-        generation = self._engine.generation.changed(template_options=ask.body.get("chat_template_kwargs") or {})
-        return self._engine.tokenizer.encode_chat(ask.messages, generation.template_options)
+        if request.prompt is not None:
+            return self._engine.tokenizer.encode(request.prompt)
+        generation = self._engine.generation.changed(template_options=request.body.get("chat_template_kwargs") or {})
+        return self._engine.tokenizer.encode_chat(request.messages, generation.template_options)
 
-    def _sampling(self, ask: Ask) -> Sampling:
-        given = {name: ask.body[name] for name in _PASSED_ON if ask.body.get(name) not in (None, -1)}
+    def _sampling(self, request: ChatRequest) -> Sampling:
+        given = {name: request.body[name] for name in _PASSED_ON if request.body.get(name) not in (None, -1)}
         memory = min(model.memory.tokens for model in self._engine.models.values())
-        return Sampling.checked(max_tokens=ask.max_tokens or min(1024, memory // 2), stop=ask.stop, n=ask.n, **given)
+        max_tokens = request.max_tokens or min(1024, memory // 2)
+        return Sampling.checked(max_tokens=max_tokens, stop=request.stop, n=request.n, **given)
