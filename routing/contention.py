@@ -9,6 +9,8 @@ from emulator.records.run import Run
 
 SHARED_NOTE = "This run shared the processor with other work, so it is slower than alone."
 
+_ALONE_BELOW = 1.02
+
 _lock = threading.Lock()
 _under_way = 0
 _last_ended_at_ms = 0.0
@@ -32,4 +34,4 @@ def met_heavy_work(run: Run) -> bool:
 
 
 def ran_alone(run: Run) -> bool:
-    return (run.concurrency or 1) == 1 and not met_heavy_work(run)
+    return (run.concurrency or 1) < _ALONE_BELOW and not met_heavy_work(run)

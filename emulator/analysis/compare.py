@@ -76,7 +76,7 @@ def comparable(runs: Sequence[Run]) -> list[Run]:
 def noise_floor_pct(runs: Sequence[Run]) -> ByMetric | None:
     alike: defaultdict[object, list[Metrics]] = defaultdict(list)
     for run in runs:
-        alike[_conditions(run), run.concurrency or 1].append(run.metrics)
+        alike[_conditions(run), round(run.concurrency or 1)].append(run.metrics)
     pairs = [pair for group in alike.values() for pair in pairwise(group)]
     if not pairs:
         return None

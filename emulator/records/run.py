@@ -96,7 +96,8 @@ class Run(Record):
     machine: str | None = None
     settings: Annotated[RunSettings, _AnyObject] = RunSettings()
     queue_ms: Milliseconds | None = None
-    concurrency: Count | None = None
+    concurrency: Count | Annotated[float, Field(ge=0, le=1e9)] | None = None
+    """The mean number of requests that were in flight during it, itself included."""
     cached_tokens: Count | None = None
     tokens_estimated: bool = False
     notes: list[str] = []

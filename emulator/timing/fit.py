@@ -45,7 +45,7 @@ def fit(runs: Sequence[Run], name: str = "Fitted") -> Profile:
         )
     ranges = {
         "prompt_tokens": _extent([run.prompt_tokens for run in usable if run.prompt_tokens is not None]),
-        "concurrency": _extent([run.concurrency or 1 for run in usable]),
+        "concurrency": _extent([round(run.concurrency or 1) for run in usable]),
     }
     models = sorted({run.model for run in usable if run.model})
     values = _fit_wait(usable) | _fit_pace(paces) | _fit_texture(paces) | _fit_bursts(usable)
@@ -84,21 +84,31 @@ def _luck_correlation(profile: Profile, paces: Sequence[_Pace]) -> float:
     if len(paces) < _FEW_RUNS or not (profile.ttft_spread and profile.pace_spread):
         return 0
     loads = [(pace, pace.run.concurrency or 1) for pace in paces]
-    waits = [_wait_ms(pace.run) / (profile.wait_ms(pace.run.prefill_tokens, load) or 1) for pace, load in loads]
+    waits = [
+        _wait_ms(pace.run) / (profile.wait_ms(pace.run.prefill_tokens, load, pace.run.cached_tokens or 0) or 1)
+        for pace, load in loads
+    ]
     steps = [pace.step_ms / profile.step_ms(_mean_context(pace.run), load) for pace, load in loads]
     return round(rank_correlation(waits, steps), 3)
+
+
+def _wait_terms(run: Run) -> tuple[float, ...]:
+    read = run.prefill_tokens / 1000
+    cached = (run.cached_tokens or 0) / 1000
+    return (1, read, read**2, read * cached, (run.concurrency or 1) - 1)
 
 
 def _fit_wait(runs: Sequence[Run]) -> dict[str, Any]:
     if not (runs := [run for run in runs if run.metrics.ttft_ms is not None]):
         return {"ttft_ms": 0, "prefill_tps": None, "prefill_curve_ms": 0}
-    rows = [(1, (size := run.prefill_tokens / 1000), size**2, (run.concurrency or 1) - 1) for run in runs]
+    rows = list(map(_wait_terms, runs))
     waits = [_wait_ms(run) for run in runs]
-    base_ms, ms_per_1000, curve_ms, load_ms = costs = fit_costs(rows, waits)
+    base_ms, ms_per_1000, curve_ms, depth_ms, load_ms = costs = fit_costs(rows, waits)
     return {
         "ttft_ms": round(base_ms, 3),
         "prefill_tps": min(1e6 / ms_per_1000, 1e9) if ms_per_1000 else None,
         "prefill_curve_ms": curve_ms,
+        "depth_prefill_ms": depth_ms,
         "load_ttft_ms": load_ms,
         "ttft_spread": _spread(log_residuals(rows, waits, costs), costs),
     }
@@ -214,7 +224,7 @@ def _blind_spots(
         "No run has a TTFT, so it is 0.": all(run.metrics.ttft_ms is None for run in usable),
         "The runs do not show the pace changing with context length.": not values["context_tpot_ms"],
         "All runs had the same concurrency, so the effect of load is unknown.": (
-            len({run.concurrency or 1 for run in usable}) == 1
+            len({round(run.concurrency or 1) for run in usable}) == 1
         ),
         "The runs have no per-token times, so jitter, chunks and stalls are unknown.": "jitter" not in values,
         "Some token counts are estimates, and so is the pace.": any(run.tokens_estimated for run in usable),

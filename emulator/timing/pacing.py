@@ -32,8 +32,9 @@ def pace(text: str, profile: Profile | None = None, **options: Any) -> Iterator[
 async def apace(text: str, profile: Profile | None = None, **options: Any) -> AsyncIterator[str]:
     """`pace` for asyncio."""
     run = await asyncio.to_thread(emulate, text, profile or Profile(), **options)
-    started = time.perf_counter()
+    clock = asyncio.get_running_loop().time
+    started = clock()
     for event in run.events:
-        await asyncio.sleep(started + event.t_ms / 1000 - time.perf_counter())
+        await asyncio.sleep(started + event.t_ms / 1000 - clock())
         if event.channel == "answer":
             yield event.text

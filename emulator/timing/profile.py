@@ -63,6 +63,8 @@ class Profile(Settings):
     prefill_tps: Rate | None = Field(default=None, title="Prefill tokens per second")
     prefill_curve_ms: Duration = 0
     """Attention's part of the wait: this, times the square of the prompt's thousands of tokens."""
+    depth_prefill_ms: Duration = 0
+    """Attention to a cached prefix: this, times the thousands of tokens read, times the thousands cached."""
     round_trip_ms: Duration = Field(default=0, title="Network round trip (ms)")
     ttft_offset_ms: Duration = Field(default=0, title="TTFT offset (ms)")
     """Taken off the wait."""
@@ -102,32 +104,34 @@ class Profile(Settings):
     def depends_on_load(self) -> bool:
         return bool(self.load_ttft_ms or self.load_tpot_ms)
 
-    def unshifted_wait_ms(self, prompt_tokens: int, concurrency: int = 1) -> float:
+    def unshifted_wait_ms(self, prompt_tokens: int, concurrency: float = 1, cached_tokens: int = 0) -> float:
         prefill_ms = 1000 * prompt_tokens / self.prefill_tps if self.prefill_tps else 0
         prefill_ms += self.prefill_curve_ms * (prompt_tokens / 1000) ** 2
+        prefill_ms += self.depth_prefill_ms * (prompt_tokens / 1000) * (cached_tokens / 1000)
         return self.ttft_ms + prefill_ms + self.round_trip_ms + self.load_ttft_ms * (concurrency - 1)
 
-    def wait_ms(self, prompt_tokens: int, concurrency: int = 1) -> float:
-        return max(0.0, self.unshifted_wait_ms(prompt_tokens, concurrency) - self.ttft_offset_ms)
+    def wait_ms(self, prompt_tokens: int, concurrency: float = 1, cached_tokens: int = 0) -> float:
+        """`prompt_tokens` are those that must be read, after the `cached_tokens`."""
+        return max(0.0, self.unshifted_wait_ms(prompt_tokens, concurrency, cached_tokens) - self.ttft_offset_ms)
 
-    def step_ms(self, context_tokens: float, concurrency: int = 1) -> float:
+    def step_ms(self, context_tokens: float, concurrency: float = 1) -> float:
         load_ms = self.load_tpot_ms * (concurrency - 1)
         return 1000 / self.tokens_per_s + self.context_tpot_ms * context_tokens / 1000 + load_ms
 
     def with_fixed_ttft(self, ttft_ms: float) -> Self:
-        return self.changed(ttft_ms=ttft_ms, prefill_tps=None, prefill_curve_ms=0)
+        return self.changed(ttft_ms=ttft_ms, prefill_tps=None, prefill_curve_ms=0, depth_prefill_ms=0)
 
-    def extrapolations(self, prompt_tokens: int, concurrency: int = 1) -> list[str]:
+    def extrapolations(self, prompt_tokens: int, concurrency: float = 1) -> list[str]:
         """A warning for each condition that lies outside the runs that the profile was fitted on."""
         warnings = []
         for key, name, value in (
             ("prompt_tokens", "prompt lengths", prompt_tokens),
             ("concurrency", "concurrencies", concurrency),
         ):
-            least, most = self.fitted_ranges.get(key, (value, value))
-            if not 0.8 * least <= value <= 1.2 * most:
+            least, most = self.fitted_ranges.get(key, (round(value), round(value)))
+            if not 0.8 * least <= round(value) <= 1.2 * most:
                 seen = f"{least:,}" if least == most else f"{least:,} to {most:,}"
-                warnings.append(f"The profile was fitted on {name} of {seen}, so {value:,} is an extrapolation.")
+                warnings.append(f"The profile was fitted on {name} of {seen}, so {round(value):,} is an extrapolation.")
         return warnings
 
 

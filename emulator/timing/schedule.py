@@ -12,11 +12,11 @@ from emulator.timing.profile import Bursts, Escalation, Profile
 
 
 def expected_metrics(
-    profile: Profile, tokens: int, prompt_tokens: int = 0, concurrency: int = 1, cached_tokens: int = 0
+    profile: Profile, tokens: int, prompt_tokens: int = 0, concurrency: float = 1, cached_tokens: int = 0
 ) -> Metrics:
     """A typical run of this many tokens, thinking included."""
     gaps = tokens - 1
-    ttft_ms = profile.wait_ms(prompt_tokens - cached_tokens, concurrency)
+    ttft_ms = profile.wait_ms(prompt_tokens - cached_tokens, concurrency, cached_tokens)
     tpot_ms = profile.step_ms(prompt_tokens + tokens / 2, concurrency) + profile.stall_rate * profile.stall_ms
     rest_ms = gaps * tpot_ms + len(_tool_positions(profile, tokens)) * profile.tool_pause_ms
     if escalation := profile.escalation:
@@ -39,7 +39,7 @@ def token_times(
     seed: int = 0,
     *,
     prompt_tokens: int = 0,
-    concurrency: int = 1,
+    concurrency: float = 1,
     cached_tokens: int = 0,
     typical: bool = False,
     escalated: Sequence[int] | None = None,
@@ -63,7 +63,7 @@ def token_times(
         jittered = [gap * math.exp(rng.gauss(0, profile.jitter)) for gap in gaps]
         scale = sum(gaps) / sum(jittered)
         gaps = [gap * scale for gap in jittered]
-    gaps.insert(0, profile.wait_ms(prompt_tokens - cached_tokens, concurrency) * wait_luck)
+    gaps.insert(0, profile.wait_ms(prompt_tokens - cached_tokens, concurrency, cached_tokens) * wait_luck)
 
     for position in _positions(profile.stall_rate, tokens, rng, typical):
         gaps[position] += profile.stall_ms
@@ -86,7 +86,7 @@ def schedule(
     seed: int = 0,
     *,
     prompt_tokens: int = 0,
-    concurrency: int = 1,
+    concurrency: float = 1,
     thoughts: Sequence[Piece] = (),
 ) -> list[Event]:
     """The events of one reply. The thinking phase cycles through `thoughts` for its text."""
@@ -107,7 +107,7 @@ def timed_deltas(
     seed: int = 0,
     *,
     prompt_tokens: int = 0,
-    concurrency: int = 1,
+    concurrency: float = 1,
     thoughts: Sequence[Piece] = (),
 ) -> Iterator[tuple[float, Delta]]:
     """Each piece of the reply with its time. An empty one on the tool channel marks the start of a pause."""

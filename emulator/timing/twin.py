@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from emulator.errors import InputError
 from emulator.records.event import Event
@@ -90,7 +90,7 @@ def _times(
     return token_times(profile, tokens, seed, typical=typical, escalated=escalated, **_conditions(run))
 
 
-def _conditions(run: Run) -> dict[str, int]:
+def _conditions(run: Run) -> dict[str, Any]:
     prompt_tokens = run.prompt_tokens or 0
     cached_tokens = prompt_tokens - run.prefill_tokens
     return {"prompt_tokens": prompt_tokens, "concurrency": run.concurrency or 1, "cached_tokens": cached_tokens}

@@ -110,9 +110,10 @@ class Batcher:
     def _step(self) -> None:
         self._scheduler.schedule()
         running = self._scheduler.running
+        for request in (in_flight := running + self._scheduler.waiting):
+            request.count_in_flight(len(in_flight))
         for request in list(running):
             request.batch_size = len(running)
-            request.concurrency = max(request.concurrency, len(running))
             if request.waiting_for is None:
                 self._advance(request, None)
         self._collect_remote_calls(running)

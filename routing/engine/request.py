@@ -82,8 +82,10 @@ class Request:
         if not self.sampling.ignore_eos:
             self.end_ids = self.end_ids.union(*(model.tokenizer.end_ids for model in models))
         self.events: list[Event] = []
-        self.batch_size = self.concurrency = 1
-        """Requests running now, and at most so far."""
+        self.batch_size = 1
+        self._others = 0
+        self._others_since_ms = self._others_area = 0.0
+        """The other requests in flight, summed over time."""
         self.finish_reason: str | None = None
         self.waiting_for: Forward | Future[Any] | None = None
         """None when tokens have just been sent. The policy goes on in the next step, so that it cannot delay them."""
@@ -110,6 +112,11 @@ class Request:
 
     def elapsed_ms(self) -> float:
         return (self.clock() - self._started) * 1000
+
+    def count_in_flight(self, requests: int) -> None:
+        now_ms = self.elapsed_ms()
+        self._others_area += self._others * (now_ms - self._others_since_ms)
+        self._others, self._others_since_ms = requests - 1, now_ms
 
     def needs(self, role: Role) -> bool:
         return isinstance(self.waiting_for, Forward) and self.waiting_for.role == role
@@ -156,6 +163,7 @@ class Request:
 
     def finish(self, status: Status, error: str | None = None) -> Run:
         models = self.policy.models.values()
+        self.count_in_flight(1)
         if held := self._text.flush():
             self.events.append(Event(t_ms=self.elapsed_ms(), text=held, tokens=0, source=self.events[-1].source))
         names = [*(model.name for model in models), self.settings.get("remote_model")]
@@ -176,7 +184,7 @@ class Request:
             settings={**self.settings, **self.sampling.model_dump(exclude={"n"})},  # type: ignore[typeddict-item]
             queue_ms=self._queue_ms,
             cached_tokens=self._cached_tokens,
-            concurrency=self.concurrency,
+            concurrency=round(1 + self._others_area / self._others_since_ms, 2) if self._others_area else 1,
             notes=list(self.notes),
         )
         if self.finish_reason == "length" and self.max_tokens < self.sampling.max_tokens:

@@ -73,7 +73,7 @@ def test_two_requests_in_one_batch_have_their_own_byte_buffers(tokenizer):
     runs = drain(engine)
     assert [runs[request].text for request in requests] == ["🦜🌍", "x雪🦊"]
     assert model.backend.calls[1] == [1, 1]
-    assert runs[requests[0]].concurrency == 2
+    assert all(1 < run.concurrency <= 2 for run in runs.values())
 
 
 def test_a_template_that_has_bos_gets_one_bos(tokenizer):
@@ -87,6 +87,7 @@ def test_queueing_is_inside_ttft_and_shown_apart(tokenizer):
     requests = [engine.add(Request(tokenizer.encode("Q"), Alone(model), Sampling(), clock=clock)) for _ in range(2)]
     second = drain(engine)[requests[1]]
     assert (second.queue_ms, second.metrics.ttft_ms, second.metrics.tpot_ms) == pytest.approx((40, 50, 10))
+    assert second.concurrency == 1.5  # For half of its time, the first request was in flight too.
 
 
 def test_abort_keeps_the_text_and_frees_the_model_before_another_step(tokenizer):
