@@ -1,8 +1,15 @@
+import asyncio
 import json
 import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx2
+
+from emulator.client.endpoint import Endpoint
+from emulator.client.exchange import Exchange
+from tests.tiny import VirtualClock
 
 
 def sse(*chunks):
@@ -14,6 +21,28 @@ def delta(finish_reason=None, **fields):
 
 
 END = sse(delta("stop"), "[DONE]")
+
+
+def read(writes, api=None, max_tokens=None):
+    """The run that timed writes give, on a virtual clock."""
+    endpoint = Endpoint(url="http://127.0.0.1", model="m", api=api)
+    clock = VirtualClock()
+
+    async def body():
+        for at_ms, data in writes:
+            clock.seconds = at_ms / 1000
+            yield data
+
+    async def main():
+        client = httpx2.AsyncClient(
+            transport=httpx2.MockTransport(lambda request: httpx2.Response(200, content=body()))
+        )
+        exchange = Exchange(client, endpoint, {}, clock, max_tokens=max_tokens)
+        async for _ in exchange.messages():
+            pass
+        return exchange.run()
+
+    return asyncio.run(main())
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import httpx2
 
 from emulator.client.endpoint import Endpoint
-from emulator.client.failures import describe_error, describe_response
+from emulator.client.failures import describe_deadline, describe_error, describe_response
 from emulator.client.framing import lines_as_events, parse_events, with_prompt_ends
 from emulator.client.reply import Reply
 from emulator.records.event import Delta
@@ -18,6 +18,10 @@ from emulator.text.tokenizing import Splitter
 
 _ERROR_BODY_BYTES = 64_000
 _DRAIN_S = 0.25
+_SILENCES_TO_DEADLINE = 5
+_USUAL_MOST_TOKENS = 4096
+
+Result = TypeVar("Result")
 
 
 class Message(NamedTuple):
@@ -49,28 +53,36 @@ class Exchange:
         endpoint: Endpoint,
         body: Mapping[str, Any],
         clock: Callable[[], float] = time.perf_counter,
+        *,
+        headers: Mapping[str, str] | None = None,
+        max_tokens: int | None = None,
     ) -> None:
         self._client, self._endpoint, self._body, self._clock = client, endpoint, body, clock
-        self.reply = Reply(endpoint.protocol)
+        self._headers = headers
+        self._max_tokens = max_tokens or _USUAL_MOST_TOKENS
+        self.reply = Reply(endpoint.protocol, endpoint.without_secrets)
         self.http_status: int | None = None
-        self._opening = b""
+        self.response_headers: Mapping[str, str] = {}
+        self.opening = b""
+        """How the body begins: all that there is of an error."""
         self._started_at_ms = time.time() * 1000
-        self._read_ms = 0.0
+        self._started = self._read_ms = 0.0
 
     @property
     def error(self) -> str | None:
-        return self.reply.error and self._endpoint.without_secrets(self.reply.error)
+        return self.reply.error
 
     async def messages(self) -> AsyncGenerator[Message]:
         """The events as they arrive. A failure ends them quietly, and is in `error`."""
         reply = self.reply
         try:
-            request = self._client.build_request("POST", self._endpoint.route(), json=self._body)
+            request = self._client.build_request("POST", self._endpoint.route(), json=self._body, headers=self._headers)
             self._started_at_ms = time.time() * 1000
-            started = self._clock()
-            async with aclosing(await self._client.send(request, stream=True)) as response:
+            self._started = self._clock()
+            async with aclosing(await self._in_time(self._client.send(request, stream=True))) as response:
                 self.http_status = response.status_code
-                reads = self._stamped(response, started)
+                self.response_headers = response.headers
+                reads = self._stamped(response)
                 framed = lines_as_events(reads) if reply.adapter.json_lines else with_prompt_ends(reads)
                 async for event in parse_events(framed):
                     yield Message(event.event, event.data, reply.feed(self._read_ms, event.data, event.event))
@@ -78,7 +90,10 @@ class Exchange:
                         await _drain(reads)
                         break
                 if not response.is_success or self._came_whole(response):
-                    reply.fail(describe_response(self._endpoint, response, self._opening))
+                    reply.fail(describe_response(self._endpoint, response, self.opening))
+        except TimeoutError:
+            if not reply.adapter.finish_reason:
+                reply.fail(describe_deadline(self._deadline_s, has_output=bool(reply.received)))
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             if not reply.adapter.finish_reason:
                 cut_off = reply.received and not isinstance(error, httpx2.TimeoutException | httpx2.SSEError)
@@ -89,17 +104,31 @@ class Exchange:
         """What has been received. Unless the stream was read to its end, it counts as cancelled."""
         run = self.reply.run(splitter, origin="remote", started_at_ms=self._started_at_ms, model=self._endpoint.model)
         run.settings = {"endpoint": self._endpoint.address, "api": self._endpoint.protocol}
-        run.error = self.error
         return run
 
-    async def _stamped(self, response: httpx2.Response, started: float) -> AsyncIterator[bytes]:
+    @property
+    def _deadline_s(self) -> float:
+        """Output earns time, so a slow, long reply ends by itself. Pings and endless output earn none."""
+        earned_s = min(len(self.reply.received), self._max_tokens)
+        return self._endpoint.deadline_s or _SILENCES_TO_DEADLINE * self._endpoint.silence_timeout_s + earned_s
+
+    async def _in_time(self, waiting: Awaitable[Result]) -> Result:
+        async with asyncio.timeout(self._started + self._deadline_s - self._clock()):
+            result = await waiting
+        # A server that never pauses gives the timer no turn.
+        if self._clock() - self._started > self._deadline_s:
+            raise TimeoutError
+        return result
+
+    async def _stamped(self, response: httpx2.Response) -> AsyncIterator[bytes]:
         """Notes the time of each read before anything parses it, and keeps the opening for an error's message."""
-        async for data in response.aiter_bytes():
-            self._read_ms = (self._clock() - started) * 1000
-            self._opening += data[: _ERROR_BODY_BYTES - len(self._opening)]
+        reads = response.aiter_bytes()
+        while data := await self._in_time(anext(reads, b"")):
+            self._read_ms = (self._clock() - self._started) * 1000
+            self.opening += data[: _ERROR_BODY_BYTES - len(self.opening)]
             if response.is_success:
                 yield data
-            elif len(self._opening) == _ERROR_BODY_BYTES:
+            elif len(self.opening) == _ERROR_BODY_BYTES:
                 return
 
     def _came_whole(self, response: httpx2.Response) -> bool:
@@ -108,7 +137,7 @@ class Exchange:
             # Ollama's one-piece reply is a valid stream of one line; only its content type tells.
             in_one_piece = len(self.reply.received) == 1 and (adapter.output_tokens or 0) > 1
             return in_one_piece and kind.startswith("application/json")
-        return self._opening.lstrip().startswith((b"{", b"<")) or "html" in kind
+        return self.opening.lstrip().startswith((b"{", b"<")) or "html" in kind
 
 
 async def _drain(reads: AsyncIterator[bytes]) -> None:

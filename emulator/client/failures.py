@@ -18,13 +18,14 @@ def describe_response(endpoint: Endpoint, response: httpx2.Response, body: bytes
     is_html = "html" in response.headers.get("content-type", "") or text.lstrip().startswith("<")
     with suppress(ValueError, RecursionError):
         text = json.loads(text)
-    said = f" It said: {error_text(text):.300}" if text and not is_html else ""
+    said = f" It said: {endpoint.without_secrets(error_text(text)):.300}" if text and not is_html else ""
     if status in (401, 403):
         return f"The server refused the key ({status}). Set {KEY_VARIABLE}, or the key on the page.{said}"
     if status == 404:
         return f"The server has no such route or model (404) at {address}. Check the URL, the API and the model.{said}"
     if status == 429:
-        wait = f" It asks for a wait of {after:.40} s." if (after := response.headers.get("retry-after")) else ""
+        after = endpoint.without_secrets(response.headers.get("retry-after", ""))
+        wait = f" It asks for a wait of {after:.40} s." if after else ""
         return f"The server is limiting the rate (429).{wait} Lower the concurrency, or try later.{said}"
     if response.is_redirect:
         target = endpoint.without_secrets(response.headers.get("location", "")).partition("?")[0]
@@ -52,6 +53,11 @@ def describe_error(endpoint: Endpoint, error: Exception) -> str:
     if isinstance(error, httpx2.ConnectError | httpx2.InvalidURL | httpx2.ProxyError | UnicodeError):
         return f"Cannot reach {address}: {cause}. Check the host's name."
     return f"The connection broke before the reply ended: {str(error) or type(error).__name__}."
+
+
+def describe_deadline(deadline_s: float, has_output: bool) -> str:
+    problem = "The reply had not ended" if has_output else "The server had sent no output"
+    return f"{problem} by the deadline of {deadline_s:g} s. If it is only slow, raise the deadline."
 
 
 def _root_cause(error: BaseException) -> BaseException:

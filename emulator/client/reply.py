@@ -1,24 +1,35 @@
 """From a reply's timed chunks, live or saved, to a run."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 from emulator.client.apis import ADAPTERS, Api
+from emulator.client.think_tags import separate_thoughts
+from emulator.client.token_counts import Counting
 from emulator.records.event import Delta, Event
 from emulator.records.run import Run, Status
-from emulator.text.counting import count_chunks
 from emulator.text.tokenizing import Splitter
 
 _MAX_CHARACTERS = 20_000_000
 _SAME_READ_MS = 0.5
+_FAILURE_REASONS = (
+    "abort",
+    "aborted",
+    "cancelled",
+    "error",
+    "network_error",
+    "timeout",
+    "insufficient_system_resource",
+)
 
 
 class Reply:
     """Until it is closed, it counts as cancelled."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, redact: Callable[[str], str] = str) -> None:
+        self._redact = redact
         self.adapter = ADAPTERS[api]()
         self.adapter.chunk_type.model_rebuild()  # Or the first chunk would wait for it.
         self.status: Status = "cancelled"
@@ -39,13 +50,16 @@ class Reply:
             return []
         try:
             chunk = json.loads(data)
-            if chunk.get("error") or event == "error":
-                self.fail(f"The server reported an error in mid-stream: {error_text(chunk)}")
-                return []
-            deltas = self.adapter.read(self.adapter.chunk_type.model_validate(chunk))
+            if chunk.get("error") or "error" in (event, chunk.get("type"), chunk.get("object")):
+                deltas, error = [], chunk or data
+            else:
+                deltas = self.adapter.read(self.adapter.chunk_type.model_validate(chunk))
+                error = self.adapter.error
         except (ValueError, AttributeError, RecursionError):
-            self.fail(f"The server sent a chunk that is not what its API defines: {data!r:.200}")
+            self.fail(f"The server sent a chunk that is not what its API defines: {self._redact(data)!r:.200}")
             return []
+        if error:
+            self.fail(f"The server reported an error in mid-stream: {self._redact(error_text(error)):.500}")
         deltas = [delta for delta in deltas if delta.text or delta.tool_name]
         self.received += [(t_ms, delta) for delta in deltas]
         self._characters += sum(len(delta.text) for delta in deltas)
@@ -54,7 +68,7 @@ class Reply:
         return deltas
 
     def fail(self, error: str, status: Status = "failed") -> None:
-        self.status, self.error = status, error
+        self.status, self.error = status, self._redact(error)
 
     def close(self) -> None:
         if self.error:
@@ -65,31 +79,37 @@ class Reply:
             self.fail("The stream closed with no finish reason and no end marker, so it may be cut off.", "incomplete")
 
     def run(self, splitter: Splitter | None = None, **fields: Any) -> Run:
-        adapter, notes = self.adapter, []
-        reported = adapter.output_tokens
-        if reported and adapter.reasoning_tokens and all(delta.channel != "reasoning" for _, delta in self.received):
-            reported = max(reported - adapter.reasoning_tokens, 0)
-            notes.append("The model reasoned without showing it. That time is in TTFT, and those tokens are left out.")
-        texts = _join_surrogates([delta.text for _, delta in self.received])
-        counts, estimated = count_chunks(texts, reported, splitter)
-        if estimated:
-            notes.append("The server reported no usage, so token counts are estimates. A tokenizer makes them exact.")
-        if _looks_buffered([t_ms for t_ms, _ in self.received]):
-            notes.append("The chunks came in a few bursts, as when a proxy buffers a stream. TTFT and pace are its.")
+        adapter, received = self.adapter, separate_thoughts(self.received)
+        texts = _join_surrogates([delta.text for _, delta in received])
+        events = [
+            Event(t_ms=t_ms, text=text, source="remote", channel=delta.channel)
+            for (t_ms, delta), text in zip(received, texts, strict=True)
+        ]
+        counting = Counting(splitter)
+        counting.count(events, adapter)
+        finish_reason = adapter.finish_reason and self._redact(error_text(adapter.finish_reason))[:40]
+        problem = self._why_unusable(finish_reason) if self.status == "complete" else None
         return Run(
-            status=self.status,
-            error=self.error,
-            finish_reason=adapter.finish_reason and error_text(adapter.finish_reason)[:40],
+            status="failed" if problem else self.status,
+            error=problem or self.error,
+            finish_reason=finish_reason,
             prompt_tokens=adapter.prompt_tokens,
             cached_tokens=adapter.cached_tokens,
-            events=[
-                Event(t_ms=t_ms, text=text, tokens=tokens, source="remote", channel=delta.channel)
-                for (t_ms, delta), text, tokens in zip(self.received, texts, counts, strict=True)
-            ],
-            tokens_estimated=estimated,
-            notes=notes,
+            events=events,
+            tokens_estimated=counting.estimated,
+            notes=counting.notes + _notes_on_chunks(events),
             **fields,
         )
+
+    def _why_unusable(self, finish_reason: str | None) -> str | None:
+        """A stream can end in good order and still measure nothing."""
+        if (finish_reason or "").lower() in _FAILURE_REASONS:
+            return f'The server gave the reply up, with the finish reason "{finish_reason}".'
+        if self.received:
+            return None
+        if finish_reason == "length":
+            return "The reply reached max tokens with no output, as when hidden reasoning uses them all. Raise it."
+        return f'The reply has no output, so nothing was timed. Its finish reason is "{finish_reason or "none"}".'
 
 
 def run_from_chunks(chunks: Iterable[tuple[float, str]], **fields: Any) -> Run:
@@ -98,7 +118,7 @@ def run_from_chunks(chunks: Iterable[tuple[float, str]], **fields: Any) -> Run:
     for t_ms, data in chunks:
         for reply in replies:
             reply.feed(t_ms, data)
-    best = max(replies, key=lambda reply: len(reply.received))
+    best = max(replies, key=lambda reply: (len(reply.received), reply.adapter.finish_reason is not None))
     best.close()
     return best.run(origin="imported", **fields)
 
@@ -120,6 +140,14 @@ def _join_surrogates(texts: list[str]) -> list[str]:
             text, held = text[:-1], text[-1]
         joined.append(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
     return joined
+
+
+def _notes_on_chunks(events: Sequence[Event]) -> list[str]:
+    if _looks_buffered([event.t_ms for event in events]):
+        return ["The chunks came in a few bursts, as when a proxy buffers a stream. TTFT and pace are its."]
+    if events and events[0].tokens > max(4, sum(event.tokens for event in events) / 10):
+        return ["The first chunk held over a tenth of the tokens, so the pace reads high. Ask for longer replies."]
+    return []
 
 
 def _looks_buffered(times_ms: list[float]) -> bool:

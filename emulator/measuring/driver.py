@@ -14,7 +14,7 @@ from emulator.records.run import Run, RunSettings
 
 OnRun = Callable[[Run], None]
 
-_WARMUP_TOKENS = 8
+_WARMUP_TOKENS = 16  # OpenAI's Responses refuses fewer.
 _PROGRESS_S = 0.2
 
 

@@ -40,7 +40,7 @@ class EndpointTarget:
             body.pop("stream_options", None)
         if "max_completion_tokens" in self._refused and "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
-        exchange = Exchange(self._client, self._endpoint, body)
+        exchange = Exchange(self._client, self._endpoint, body, max_tokens=max_tokens)
         try:
             async with aclosing(exchange.messages()) as messages:
                 async for _ in messages:

@@ -96,11 +96,13 @@ class CompletionClient:
         shared = {"temperature": sampling.temperature, "top_p": sampling.top_p, "min_p": 0, "seed": seed}
         body = {"model": self.endpoint.model, "prompt": prompt, "stream": False}
         if self.dialect == "openai":
-            own = {"top_k": sampling.top_k or -1, "repetition_penalty": sampling.repetition_penalty}
+            own: dict[str, Any] = {"top_k": sampling.top_k or -1, "repetition_penalty": sampling.repetition_penalty}
             return self.endpoint.route(), body | shared | own | {"max_tokens": tokens, "return_token_ids": True}
         shared |= {"top_k": sampling.top_k, "repeat_penalty": sampling.repetition_penalty, "repeat_last_n": 2048}
         if self.dialect == "ollama":
-            return f"{self._root}/api/generate", body | {"raw": True, "options": shared | {"num_predict": tokens}}
+            # With thinking on, Ollama moves a reasoning model's tokens out of `response`, even in a raw request.
+            own = {"raw": True, "think": False, "options": shared | {"num_predict": tokens}}
+            return f"{self._root}/api/generate", body | own
         own = {"n_predict": tokens, "return_tokens": True, "cache_prompt": True}
         return f"{self._root}/completion", body | shared | own
 

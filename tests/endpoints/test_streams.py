@@ -1,21 +1,17 @@
 """Reading streams. Times come from a virtual clock: a write takes the time that its case gives it."""
 
-import asyncio
 import json
-from itertools import pairwise
+from itertools import count, pairwise
 
-import httpx2
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from emulator.client.endpoint import Endpoint
-from emulator.client.exchange import Exchange
+from emulator.client.apis import ADAPTERS
 from emulator.client.reply import run_from_chunks
 from emulator.text.counting import count_chunks, share_tokens
 from emulator.text.tokenizing import load_splitter
-from tests.scripted_server import END, delta, sse
-from tests.tiny import VirtualClock
+from tests.scripted_server import END, delta, read, sse
 
 USAGE = {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 6}}
 CALL = [{"index": 0, "function": {"name": "look_up", "arguments": ""}}]
@@ -75,26 +71,6 @@ CASES = {
 }
 
 
-def read(writes, api=None):
-    clock = VirtualClock()
-
-    async def body():
-        for at_ms, data in writes:
-            clock.seconds = at_ms / 1000
-            yield data
-
-    async def main():
-        client = httpx2.AsyncClient(
-            transport=httpx2.MockTransport(lambda request: httpx2.Response(200, content=body()))
-        )
-        exchange = Exchange(client, Endpoint(url="http://127.0.0.1", model="m", api=api), {}, clock)
-        async for _ in exchange.messages():
-            pass
-        return exchange.run()
-
-    return asyncio.run(main())
-
-
 def check_cut_anywhere(writes, expected, data, api=None):
     cuts = [sorted({0, len(each), *data.draw(st.sets(st.integers(0, len(each))))}) for _, each in writes]
     pieces = [(at, each[a:b]) for (at, each), marks in zip(writes, cuts, strict=True) for a, b in pairwise(marks)]
@@ -141,7 +117,7 @@ JSON = st.recursive(
 
 @given(
     st.lists(JSON.map(lambda each: sse(json.dumps(each))) | st.binary()),
-    st.sampled_from(["chat", "anthropic", "ollama"]),
+    st.sampled_from(list(ADAPTERS)),
 )
 def test_any_bytes_give_a_run_that_can_be_saved(writes, api):
     assert read([(1, each) for each in writes], api).model_dump_json()
@@ -153,9 +129,18 @@ def test_a_buffered_stream_is_pointed_out_and_a_steady_one_is_not():
     assert "proxy" not in "".join(read([*((20 * index, word) for index, word in enumerate(words)), (600, END)]).notes)
 
 
-def test_hidden_reasoning_tokens_stay_out_of_the_pace():
-    usage = {"usage": {"completion_tokens": 502, "completion_tokens_details": {"reasoning_tokens": 500}}}
-    assert read([(10, sse(delta(content="a"))), (30, sse(delta(content="b"), usage) + END)]).metrics.tpot_ms == 20
+def test_pings_alone_end_at_the_deadline():
+    run = read((1000 * second, b": ping\n\n") for second in count())
+    assert run.status == "failed"
+    assert "no output by the deadline of 300 s" in run.error
+
+
+def test_an_endless_reply_ends_at_the_deadline_and_a_slow_one_does_not():
+    word = sse(delta(content=" x"))
+    run = read(((1000 * second, word) for second in count()), max_tokens=50)
+    assert (run.status, run.metrics.e2e_ms) == ("failed", 350_000)
+    assert "had not ended by the deadline" in run.error
+    assert read([*((900 * index, word) for index in range(1000)), (900_000, END)], max_tokens=1000).status == "complete"
 
 
 def test_a_tokenizer_counts_the_whole_text_and_not_each_chunk():

@@ -5,6 +5,6 @@ from typing import Literal, get_args
 
 from emulator.client.apis.base import BaseAdapter
 
-Api = Literal["chat", "completions", "ollama", "anthropic"]
+Api = Literal["chat", "completions", "responses", "ollama", "anthropic", "gemini"]
 
 ADAPTERS: dict[Api, type[BaseAdapter]] = {name: import_module(f"{__name__}.{name}").Adapter for name in get_args(Api)}

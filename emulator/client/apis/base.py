@@ -31,6 +31,7 @@ class BaseAdapter(ABC):
     routes: ClassVar[tuple[str, ...]]
     """How a URL of this API ends. The first is the default."""
     host: ClassVar[str | None] = None
+    query: ClassVar[str] = ""
     chunk_type: ClassVar[type[Fields]]
     json_lines: ClassVar[bool] = False
 
@@ -39,13 +40,17 @@ class BaseAdapter(ABC):
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     output_tokens: int | None = None
+    """All that the model wrote, with its reasoning, shown or not."""
     reasoning_tokens: int | None = None
+    hid_reasoning: bool = False
+    """The stream shows that the model reasoned, though it may not say for how many tokens."""
+    error: Any = None
+    """The server's report of a failure, where its API has a place of its own for one."""
 
     @classmethod
-    def path(cls, base: str, given_route: str) -> str:
+    def path(cls, base: str, given_route: str, model: str) -> str:
         """A whole route, or a base that has a version of its own, is taken as it is."""
-        versioned = given_route or any(part[:1] == "v" and part[1:2].isdigit() for part in base.split("/"))
-        return base + ("" if versioned else "/v1") + cls.routes[0]
+        return base + ("" if given_route or has_version(base) else "/v1") + cls.routes[0]
 
     @staticmethod
     def headers(key: str) -> dict[str, str]:
@@ -58,6 +63,11 @@ class BaseAdapter(ABC):
     @abstractmethod
     def read(self, chunk: Any) -> list[Delta]:
         """The output in one chunk, of `chunk_type`. The caller drops empty deltas."""
+
+
+def has_version(path: str) -> bool:
+    # An Azure deployment has its version in the query.
+    return "/openai/deployments/" in path or any(part[:1] == "v" and part[1:2].isdigit() for part in path.split("/"))
 
 
 def as_prompt(messages: Conversation) -> str:

@@ -27,6 +27,7 @@ class _Chunk(Fields):
     done: bool = False
     done_reason: str = ""
     prompt_eval_count: Tokens = None
+    prompt_eval_cached_count: Tokens = None
     eval_count: Tokens = None
 
 
@@ -37,7 +38,7 @@ class Adapter(BaseAdapter):
     json_lines = True
 
     @classmethod
-    def path(cls, base: str, given_route: str) -> str:
+    def path(cls, base: str, given_route: str, model: str) -> str:
         root = base.removesuffix("/v1").removesuffix("/api")
         return root + (given_route if given_route in cls.routes else cls.routes[0])
 
@@ -51,6 +52,7 @@ class Adapter(BaseAdapter):
             self.ended = True
             self.finish_reason = chunk.done_reason or "stop"
             self.prompt_tokens, self.output_tokens = chunk.prompt_eval_count, chunk.eval_count
+            self.cached_tokens = chunk.prompt_eval_cached_count
         message = chunk.message or _Message(content=chunk.response, thinking=chunk.thinking)
         calls = [Delta("tool", json.dumps(call.arguments), tool_name=call.name) for call in message.tool_calls]
         return [Delta("reasoning", message.thinking), Delta("answer", message.content), *calls]
