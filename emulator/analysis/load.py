@@ -1,21 +1,44 @@
 """What runs that overlap in time add up to: concurrency, percentiles, throughput and goodput."""
 
-from bisect import bisect_right
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import groupby
 from statistics import median
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
+from emulator.analysis import in_flight
+from emulator.analysis.in_flight import REACHED, Delivered, InFlight, Span, spans_of
 from emulator.records.run import Metrics, Run
 from emulator.validation import Settings
 
 METRICS = ("ttft", "tpot", "e2e")
-PERCENTS = (10, 50, 90, 99)
+PERCENTS = (10, 50, 90, 95, 99)
 
 Percentiles = dict[str, dict[str, float]]
-"""By metric, then as p10, p50, p90 and p99, in ms. A metric that no run has is absent."""
+"""By metric, then as p10, p50, p90, p95 and p99, in ms. A metric that no run has is absent."""
+
+
+class Load(NamedTuple):
+    """A fixed number of requests in flight, or arrivals at a mean rate whatever is in flight."""
+
+    concurrency: int = 1
+    rate_per_s: float | None = None
+
+    @property
+    def name(self) -> str:
+        """As a run's settings keep it."""
+        return f"{self.rate_per_s:g} a second" if self.rate_per_s else f"{self.concurrency} at once"
+
+    @classmethod
+    def from_name(cls, name: str) -> Self | None:
+        if match := re.fullmatch(r"(\d{1,9}) at once", name):
+            return cls(int(match[1]))
+        if match := re.fullmatch(r"(\d+\.?\d*) a second", name):
+            return cls(rate_per_s=float(match[1]))
+        return None
 
 
 class Limits(Settings):
@@ -33,15 +56,19 @@ class Level(BaseModel):
     """One step of a sweep."""
 
     name: str
+    """The load as it really was."""
+    reached: bool
     requests: int
     complete: int
+    stopped: int
+    """Requests that the user stopped. They neither meet a limit nor miss one."""
     percentiles: Percentiles
     user_tokens_per_s: float | None
     """The median request's own pace."""
     prefill_tokens_per_s: float | None
     """Prompt tokens read, over the time during which some request was waiting for its first token."""
     output_tokens_per_s: float | None
-    """Of all requests together, from the first start to the last end."""
+    """Of all requests together, while the load was in force."""
     within_limits: int
     goodput_per_s: float | None
 
@@ -62,45 +89,85 @@ def percentiles(metrics: Sequence[Metrics]) -> Percentiles:
 
 def note_concurrency(runs: Sequence[Run], starts_ms: Sequence[float | None] | None = None) -> None:
     """Give each run the mean number of requests that were in flight during it."""
-    starts_ms = starts_ms or [run.started_at_ms for run in runs]
-    timed = [(run, start, run.metrics.e2e_ms) for run, start in zip(runs, starts_ms, strict=True)]
-    spans = [
-        (run, start, start + e2e_ms) for run, start, e2e_ms in timed if start and e2e_ms and start + e2e_ms > start
-    ]
-    edges = sorted(edge for _, start, end in spans for edge in ((start, 1), (end, -1)))
-    times, in_flight = [t_ms for t_ms, _ in edges], list(accumulate(change for _, change in edges))
-    areas = [0, *accumulate(count * (b - a) for count, a, b in zip(in_flight, times, times[1:], strict=False))]
-    for run, start, end in spans:
-        area = areas[bisect_right(times, end) - 1] - areas[bisect_right(times, start) - 1]
-        run.concurrency = max(1, round(area / (end - start)))
+    spans = spans_of(runs, starts_ms)
+    counts = InFlight(spans)
+    for start, end, run in spans:
+        run.concurrency = max(1, round(counts.area(start, end) / (end - start)))
 
 
 def levels(runs: Sequence[Run], limits: Limits) -> list[Level]:
-    groups: defaultdict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[str(run.settings.get("level", "All"))].append(run)
-    return [_level(name, group, limits) for name, group in groups.items()]
+    """A load that a sweep ran more than once is one level, of several turns."""
+    turns: defaultdict[str, list[list[Run]]] = defaultdict(list)
+    in_order = sorted(runs, key=lambda run: run.started_at_ms or 0)
+    for name, turn in groupby(in_order, key=lambda run: str(run.settings.get("level", "All"))):
+        turns[name].append(list(turn))
+    return [_level(name, each, limits) for name, each in turns.items()]
 
 
-def _level(name: str, runs: Sequence[Run], limits: Limits) -> Level:
+class _Throughput(NamedTuple):
+    delivered: Delivered
+    actual_load: str | None = None
+    """Set where the load that was asked for was not reached."""
+
+
+def _throughput(load: Load | None, turns: Sequence[Sequence[Run]]) -> _Throughput:
+    timed = [spans for turn in turns if (spans := spans_of(turn))]
+    if not timed:
+        return _Throughput(Delivered(0, 0))
+    if not load:
+        return _Throughput(in_flight.total([_from_first_to_last(spans) for spans in timed]))
+    if load.rate_per_s:
+        return _throughput_at_rate(load.rate_per_s, turns, timed)
+    delivered, mean = in_flight.delivered_when_full([span for spans in timed for span in spans])
+    if mean >= REACHED * load.concurrency:
+        return _Throughput(delivered)
+    return _Throughput(delivered, f"{round(mean, 1):g} at once ({load.concurrency} asked)")
+
+
+def _throughput_at_rate(asked: float, turns: Sequence[Sequence[Run]], timed: Sequence[Sequence[Span]]) -> _Throughput:
+    """Arrivals are in force from the first reply's end, when the server has filled, to the last arrival."""
+    arriving_s = sum((turn[-1].started_at_ms or 0) - (turn[0].started_at_ms or 0) for turn in turns) / 1000
+    settled = []
+    for spans in timed:
+        start_ms = min(span.end_ms for span in spans)
+        # Less than one reply's time would show a single burst, and no rate.
+        if spans[-1].start_ms - start_ms >= start_ms - spans[0].start_ms:
+            settled += in_flight.delivered(spans, start_ms, [spans[-1].start_ms])
+    if not settled:
+        whole = in_flight.total([_from_first_to_last(spans) for spans in timed])
+        return _Throughput(whole, f"A burst of {max(map(len, turns)):,} ({asked:g} a second asked)")
+    rate = sum(len(turn) - 1 for turn in turns) / arriving_s
+    actual = None if rate >= REACHED * asked else f"{rate:,.2f} a second ({asked:g} asked)"
+    return _Throughput(in_flight.total(settled), actual)
+
+
+def _from_first_to_last(spans: Sequence[Span]) -> Delivered:
+    return in_flight.delivered(spans, spans[0].start_ms, [max(span.end_ms for span in spans)])[0]
+
+
+def _level(name: str, turns: Sequence[Sequence[Run]], limits: Limits) -> Level:
+    runs = [run for turn in turns for run in turn]
     complete = [run for run in runs if run.status == "complete"]
     dated = [(run.started_at_ms, run) for run in complete if run.started_at_ms is not None]
-    ends_ms = [start + (run.metrics.e2e_ms or 0) for start, run in dated]
-    wall_s = (max(ends_ms) - min(start for start, _ in dated)) / 1000 if dated else 0
+    throughput = _throughput(Load.from_name(name), turns)
+    tokens = sum(run.metrics.output_tokens for run in complete)
+    tokens_per_s = throughput.delivered.tokens_per_s if tokens else None
     prefill_s = _covered_ms((start, start + (run.metrics.ttft_ms or 0)) for start, run in dated) / 1000
     prefilled = sum(run.prefill_tokens for run in complete)
     paces = [run.metrics.tokens_per_s for run in complete if run.metrics.tokens_per_s]
     within = len([run for run in complete if limits.met_by(run.metrics)])
     return Level(
-        name=name,
+        name=throughput.actual_load or name,
+        reached=not throughput.actual_load,
         requests=len(runs),
         complete=len(complete),
+        stopped=len([run for run in runs if run.status == "cancelled"]),
         percentiles=percentiles([run.metrics for run in complete]),
         user_tokens_per_s=median(paces) if paces else None,
         prefill_tokens_per_s=prefilled / prefill_s if prefilled and prefill_s else None,
-        output_tokens_per_s=sum(run.metrics.output_tokens for run in complete) / wall_s if wall_s else None,
+        output_tokens_per_s=tokens_per_s,
         within_limits=within,
-        goodput_per_s=within / wall_s if wall_s else None,
+        goodput_per_s=tokens_per_s and within * tokens_per_s / tokens,
     )
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from emulator.analysis.load import note_concurrency
-from emulator.measuring.plan import MAX_CONCURRENCY, Load, Plan, PlannedRequest
+from emulator.analysis.load import Load, note_concurrency
+from emulator.measuring.plan import MAX_CONCURRENCY, Plan, PlannedRequest
 from emulator.progress import OnProgress, Progress, ignore_progress
 from emulator.records.run import Run, RunSettings
 
@@ -25,11 +25,29 @@ class Target(AbstractAsyncContextManager[object], Protocol):
     async def warm_up(self, prompt: str, max_tokens: int) -> None: ...
 
 
+class _Gauge:
+    """Sums the requests in flight over time, so that a run knows its concurrency as soon as it ends."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._area = 0.0
+        self._changed_at = time.perf_counter()
+
+    def change(self, by: int) -> tuple[float, float]:
+        """The time, and the sum until then."""
+        now = time.perf_counter()
+        self._area += self._count * (now - self._changed_at)
+        self._count += by
+        self._changed_at = now
+        return now, self._area
+
+
 class Measurement:
     """`runs` holds what was measured, also after Stop or Ctrl-C has ended `run` early."""
 
-    def __init__(self, target: Target, plan: Plan) -> None:
-        self._target, self._plan = target, plan
+    def __init__(self, target: Target, plan: Plan, on_run: OnRun = lambda run: None) -> None:
+        self._target, self._plan, self._on_run = target, plan, on_run
+        self._gauge = _Gauge()
         self._stage = "Warming up"
         self.runs: list[Run] = []
 
@@ -66,8 +84,9 @@ class Measurement:
                 async with asyncio.TaskGroup() as tasks:
                     if load.rate_per_s:
                         await self._arrive(tasks, unsent, load)
-                    for _ in range(load.concurrency):
-                        tasks.create_task(self._send_in_turn(unsent, load))
+                    else:
+                        for _ in range(load.concurrency):
+                            tasks.create_task(self._send_in_turn(unsent, load))
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
 
@@ -86,19 +105,31 @@ class Measurement:
             await self._send(request, load)
 
     async def _arrive(self, tasks: asyncio.TaskGroup, requests: Iterator[PlannedRequest], load: Load) -> None:
-        rng = random.Random(0)
         room = asyncio.Semaphore(MAX_CONCURRENCY)
         due = time.perf_counter()
-        for request in requests:
+        for request, gap_s in zip(requests, _gaps_s(self._plan.count(load), load.rate_per_s or 1), strict=True):
+            due += gap_s
             await asyncio.sleep(due - time.perf_counter())
             await room.acquire()
             tasks.create_task(self._send(request, load)).add_done_callback(lambda _: room.release())
-            due += rng.expovariate(load.rate_per_s or 1)
 
     async def _send(self, request: PlannedRequest, load: Load) -> None:
+        started, area_before = self._gauge.change(1)
+
         def keep(run: Run) -> None:
+            ended, area = self._gauge.change(-1)
+            run.concurrency = max(1, round((area - area_before) / max(ended - started, 1e-9)))
             noted = RunSettings(level=load.name, prompt_id=request.prompt_id, max_tokens=self._plan.max_tokens)
             run.settings = run.settings | noted
             self.runs.append(run)
+            self._on_run(run)
 
         await self._target.request(request.text, self._plan.max_tokens, keep)
+
+
+def _gaps_s(count: int, rate_per_s: float) -> list[float]:
+    """The wait before each Poisson arrival, scaled so that these few have the mean rate that was asked for."""
+    rng = random.Random(0)
+    gaps = [rng.expovariate(1) for _ in range(count - 1)]
+    scale = len(gaps) / rate_per_s / (sum(gaps) or 1)
+    return [0, *(gap * scale for gap in gaps)]

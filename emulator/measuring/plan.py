@@ -1,6 +1,7 @@
 """Which requests a measurement makes."""
 
 import hashlib
+import math
 import random
 import secrets
 from collections.abc import Iterator
@@ -9,23 +10,14 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from emulator.analysis.load import Load
 from emulator.records.trace import MAX_RUNS
 from emulator.timing.emulation import sample_text
 from emulator.validation import Settings, Text
 
 MAX_CONCURRENCY = 1000
 _TOKENS_PER_WORD = 1.2
-
-
-class Load(NamedTuple):
-    """A fixed number of requests in flight, or arrivals at a mean rate whatever is in flight."""
-
-    concurrency: int = 1
-    rate_per_s: float | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.rate_per_s:g} a second" if self.rate_per_s else f"{self.concurrency} at once"
+_ROUND_S = 2
 
 
 class PlannedRequest(NamedTuple):
@@ -41,7 +33,7 @@ class Plan(Settings):
     requests: int | None = Field(default=None, ge=1, le=MAX_RUNS, title="The number of requests")
     """For each load and each prompt length. None: enough for `rounds`."""
     rounds: int = 1
-    """How many requests each place in flight makes, where `requests` is not given."""
+    """How many requests each place in flight makes, where `requests` is not given. At a rate, a round is 2 s."""
     max_tokens: int = Field(default=128, ge=1, le=1_000_000, title="Max tokens")
     concurrency: tuple[Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)], ...] = Field(
         default=(1,), min_length=1, title="Concurrency"
@@ -69,8 +61,10 @@ class Plan(Settings):
         return sum(map(self.count, self.loads))
 
     def count(self, load: Load) -> int:
-        by_default = self.rounds * (4 if load.rate_per_s else load.concurrency)
-        return (self.requests or by_default) * max(1, len(self.prompt_tokens))
+        in_a_round = load.concurrency
+        if load.rate_per_s:
+            in_a_round = min(max(4, math.ceil(_ROUND_S * load.rate_per_s)), MAX_CONCURRENCY)
+        return (self.requests or self.rounds * in_a_round) * max(1, len(self.prompt_tokens))
 
     def requests_at(self, load: Load) -> Iterator[PlannedRequest]:
         """Lengths take turns, so that a drift in the server's speed does not pose as an effect of length."""
