@@ -106,7 +106,7 @@ def _decoding(
     return Decoding(mode or implied_mode(options), options)
 
 
-def _with_flags(parameter: str, build: Callable[..., object]) -> Callable[[Command], Command]:
+def with_flags(parameter: str, build: Callable[..., object]) -> Callable[[Command], Command]:
     """Gives a command the flags of `build` in place of one parameter, which receives what `build` makes of them."""
     flags = inspect.signature(build).parameters
 
@@ -124,5 +124,5 @@ def _with_flags(parameter: str, build: Callable[..., object]) -> Callable[[Comma
     return decorate
 
 
-with_model_options = _with_flags("models", _model_pair)
-with_decoding_options = _with_flags("decoding", _decoding)
+with_model_options = with_flags("models", _model_pair)
+with_decoding_options = with_flags("decoding", _decoding)
