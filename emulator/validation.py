@@ -1,7 +1,9 @@
 """Typed settings, checked once, with errors that name the setting as the user knows it."""
 
+import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -10,6 +12,33 @@ from emulator.errors import InputError
 from emulator.files.reading import parse_json
 
 Checked = TypeVar("Checked", bound=BaseModel)
+
+_UNION_MEMBER = re.compile(r".*\[.*|constrained-\w+|str|int|float|bool")
+# By pydantic's error type, or by the first word of a family of them.
+_RULES = {
+    "int": "must be a whole number",
+    "float": "must be a number",
+    "finite_number": "must be a finite number",
+    "bool": "must be true or false",
+    "string": "must be text",
+    "string_unicode": "must be valid Unicode",
+    "string_pattern_mismatch": "is not in the expected form",
+    "string_too_short": "must have at least {min_length} characters",
+    "string_too_long": "must have at most {max_length} characters",
+    "list": "must be a list",
+    "tuple": "must be a list",
+    "too_short": "must have at least {min_length} entries",
+    "too_long": "must have at most {max_length} entries",
+    "dict": "must be a JSON object",
+    "model": "must be a JSON object",
+    "datetime": "must be a date and time, such as 2026-03-02T10:00:00Z",
+    "literal_error": "must be {expected}",
+    "greater_than": "must be more than {gt}",
+    "greater_than_equal": "must be at least {ge}",
+    "less_than": "must be less than {lt}",
+    "less_than_equal": "must be at most {le}",
+    "multiple_of": "must be a multiple of {multiple_of}",
+}
 
 
 def checked_unicode(text: str) -> str:
@@ -55,18 +84,41 @@ def validate(model: type[Checked], values: Mapping[str, Any], where: str = "") -
 
 
 def describe(error: ValidationError, model: type[BaseModel]) -> str:
+    """The first problem, in a plain sentence."""
     problem = error.errors()[0]
-    if problem["type"] == "value_error":
-        return str(problem["ctx"]["error"])
+    kind = problem["type"]
+    limits = problem.get("ctx", {})
+    if kind == "value_error":
+        return str(limits["error"])
     # A place in a union reads like "list[int]", which tells a user nothing.
-    places = [place for place in problem["loc"] if "[" not in str(place) and place not in ("str", "constrained-str")]
-    path = ".".join(map(str, places))
+    places = [str(place) for place in problem["loc"] if not _UNION_MEMBER.fullmatch(str(place))]
+    path = ".".join(places)
     field = model.model_fields.get(path.rstrip(".0123456789"))
-    name = field.title if field and field.title else path
-    if problem["type"] == "missing" or problem["input"] is None:
+    name = field.title if field and field.title else path or "The value"
+    if kind == "extra_forbidden":
+        close = get_close_matches(path.lower(), model.model_fields, n=1)
+        return f"{path:.60} is not a known setting." + (f" Did you mean {close[0]}?" if close else "")
+    if kind == "missing" or problem["input"] is None:
         return f"{name} needs a value."
-    if problem["type"] == "string_too_short":
+    if kind in ("string_too_short", "too_short") and not problem["input"]:
         return f"{name} is empty."
-    rule = problem["msg"].split(", unable to")[0].replace("Input should", "must").replace("a valid", "a")
-    joint = " " if rule.startswith("must") else ": "
-    return f"{name}{joint}{rule}; got {reprlib.repr(problem['input']):.60}."
+    if kind == "string_pattern_mismatch" and field and field.examples:
+        rule = f"must be like {' or '.join(field.examples)}"
+    elif template := _RULES.get(kind) or _RULES.get(kind.partition("_")[0]):
+        rule = template.format_map({key: _limit(value) for key, value in limits.items()})
+    else:
+        rule = "is not valid"
+    return f"{name} {rule}; got {_shown(problem['input'], limits.values())}."
+
+
+def _limit(value: Any) -> str:
+    return f"{value:,.12g}" if isinstance(value, int | float) else str(value)
+
+
+def _shown(value: Any, limits: Collection[Any]) -> str:
+    """A fraction is cut to four digits, unless it would then look like a value that is allowed."""
+    if not isinstance(value, float):
+        return f"{reprlib.repr(value):.60}"
+    rounded = round(value, 2) if abs(value) >= 100 else float(f"{value:.4g}")
+    looks_allowed = rounded in limits or (rounded.is_integer() and not limits)
+    return _limit(value if looks_allowed else rounded)
