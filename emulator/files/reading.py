@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,10 @@ from charset_normalizer import from_bytes
 from emulator.errors import InputError
 
 MAX_FILE_BYTES = 100_000_000
+MAX_JSON_DEPTH = 200
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))", re.IGNORECASE)
 
 # In order of preference. On a short file the library's own ranking can put Windows-1252 above valid UTF-8.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -33,8 +38,35 @@ def read_text(path: Path) -> str:
 
 def parse_json(text: str, where: str) -> Any:
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{where} is not JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{where} is nested too deeply or holds a number too long to read.") from None
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise json_error(error, where) from None
+    check_storable(document, text, where)
+    return document
+
+
+def json_error(error: ValueError | RecursionError, where: str) -> InputError:
+    if isinstance(error, json.JSONDecodeError):
+        is_comment = error.doc.startswith(("```", "//", "/*", "#"), error.pos)
+        cause = "remove the comment or code fence" if is_comment else error.msg.removesuffix(" at")
+        return InputError(f"{where} is not JSON: {cause} at line {error.lineno}, column {error.colno}.")
+    return InputError(f"{where} is nested too deeply or holds a number too long to read.")
+
+
+def check_storable(document: Any, text: str, where: str) -> None:
+    """Refuses the two things that JSON can spell and that we could not write out again."""
+    if _SURROGATE.search(text):
+        for escape in _ESCAPE.finditer(text):
+            if escape["half"]:
+                line = text.count("\n", 0, escape.start()) + 1
+                raise InputError(
+                    f"{where} has {escape[0]} on line {line}, which is half of a character and so not valid Unicode. "
+                    "Remove it, or give both halves."
+                )
+    level = [[document]]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
+        level = [child for child in children if type(child) in (dict, list)]
+        if not level:
+            return
+    raise InputError(f"{where} is nested too deeply: the limit is {MAX_JSON_DEPTH} levels.")
