@@ -1,144 +1,213 @@
-"""CSV as spreadsheets write it and read it."""
+"""Tables as text: CSV with any delimiter, or Markdown with prose and log lines around it."""
 
 import csv
 import io
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 from emulator.errors import InputError
+from emulator.files.numbers import is_number
+from emulator.files.reading import MAX_FILE_BYTES
+from emulator.files.sheet import Sheet, column_key, inert
 
-HeaderTest = Callable[[set[str]], bool]
-_HEADER_WITHIN_LINES = 30
-_FORMULA_START = re.compile(r"[\t\r]|\s*[=+@-]")
-_TOTALS = {"total", "totals", "sum", "average", "mean", "median"}
-_MISSING = {"", "-", "–", "—", "na", "n/a", "nan", "null", "none", "#n/a"}
-_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ".,"}
-_NUMERIC = re.compile(r"[+-]?[\d.,]*\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
-_SPACING = re.compile(r"[\s'’_]")
-
-
-def write_csv(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """With a byte order mark, for Excel. Text that a spreadsheet would run as a formula gets a leading quote."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(head)
-    writer.writerows([_inert(cell) for cell in row] for row in rows)
-    return "\ufeff" + buffer.getvalue()
-
-
-def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
+_OPENING_LINES = 100
+_LONGEST_HEADER = 20_000
+_ONE_COLUMN = "\x1f"
+_LINE = re.compile(r"^.+", re.MULTILINE)
+_BAR = re.compile(r"(?<!\\)[|│┃]")
+_QUOTED = re.compile(r'"[^"]*"')
+_RULE = re.compile(r"[\s>|:+=—–-]*+")
+_TOTAL = re.compile(
+    r"(.*_)?(sub)?totals?|sum|summe|gesamt\w*|totale|overall|average|avg|mean|median|mittelwert|moyenne"
+    r"|min|max|std(_?dev)?|stdev|p\d\d|[合总總][计計]"
+)
+# A row with something in one of these columns is data, even if it says "total".
+_FREE_TEXT = {"text", "token", "content", "prompt", "prompts", "choice", "metric"}
 
 
-def column_key(header: str) -> str:
-    """ "TTFT (ms)" and "ttft_ms" are one column."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
+class _Header(NamedTuple):
+    start: int
+    keys: list[str]
+    delimiter: str
+    is_markdown: bool
+
+
+class Table(NamedTuple):
+    """A header, and the text from it to the next header of its kind."""
+
+    header: _Header
+    text: str
+    line: int
+
+    def read(self, name: str, max_rows: int | None = None) -> Sheet:
+        """It stops one row past `max_rows`, so that the caller can refuse a long table at once."""
+        sheet = Sheet(name, self.header.keys, self.header.delimiter)
+        rows = _markdown_rows(self.text, sheet) if self.header.is_markdown else _csv_rows(self.text, sheet, self.line)
+        for offset, row in rows:
+            if _is_data(row, sheet.keys):
+                sheet.add(row, self.line + offset)
+            if max_rows is not None and len(sheet.rows) > max_rows:
+                break
+        return sheet
 
 
 @dataclass(frozen=True)
-class Sheet:
-    name: str
-    columns: dict[str, list[str]]
-    lines: list[int]
-    """Each row's line in the file."""
+class Layout:
+    """A kind of table, known by its header's column keys."""
 
-    def texts(self, *keys: str) -> list[str]:
-        """The first of these columns that the table has, or blanks."""
-        return next((self.columns[key] for key in keys if key in self.columns), [""] * len(self.lines))
+    is_header: Callable[[set[str]], object]
+    marker: str | None = None
+    """A pattern that the header's line has. Without one, a text has at most one table, near its top."""
 
-    def written_texts(self, *keys: str) -> list[str]:
-        """Without the quote that `write_csv` puts before a would-be formula."""
-        return [cell[1:] if _inert(cell[1:]) == cell else cell for cell in self.texts(*keys)]
+    def is_in(self, text: str) -> bool:
+        return any(self._headers(text))
 
-    def numbers(self, *keys: str, whole: bool = False) -> list[float | None]:
-        """A column's numbers, with a decimal point or comma as the column, or failing that the file, shows."""
-        key = next((key for key in keys if key in self.columns), "")
-        cells = [_SPACING.sub("", cell) for cell in self.texts(key)]
-        mark = _decimal_mark(cells)
-        if not mark and not whole and any("," in cell for cell in cells):
-            mark = _decimal_mark(_SPACING.sub("", cell) for column in self.columns.values() for cell in column)
-        return [self._number(cell, mark, whole, key, line) for cell, line in zip(cells, self.lines, strict=True)]
+    def tables(self, text: str) -> Iterator[Table]:
+        line = 1
+        counted = 0
+        for header, following in pairwise([*self._headers(text), None]):
+            assert header
+            line += text.count("\n", counted, header.start)
+            counted = header.start
+            yield Table(header, text[header.start : following.start if following else None], line)
 
-    def _number(self, cell: str, mark: str | None, whole: bool, key: str, line: int) -> float | None:
-        if cell.casefold() in _MISSING:
-            return None
-        where = f"Line {line} of {self.name} has {cell!r:.40} under {key}"
-        if whole and any(pattern.fullmatch(cell) for other, pattern in _GROUPED.items() if other != mark):
-            cell = re.sub("[.,]", "", cell)
-        elif not mark and "," in cell and _NUMERIC.fullmatch(cell):
-            raise InputError(f"{where}, where the comma could mark decimals or thousands. Write it without a comma.")
-        elif mark:
-            grouping = "," if mark == "." else "."
-            if grouping in cell and not _GROUPED[grouping].fullmatch(cell.partition(mark)[0]):
-                raise InputError(f"{where}, but other numbers mark decimals with {mark!r}. Use one mark throughout.")
-            cell = cell.replace(grouping, "").replace(mark, ".")
-        if not _NUMERIC.fullmatch(cell) or cell.count(".") > 1 or "," in cell or not 0 <= float(cell) < 1e21:
-            raise InputError(f"{where}, which must be a number from 0 up, with no unit.")
-        if whole and not float(cell).is_integer():
-            raise InputError(f"{where}, which must be a whole number.")
-        return float(cell)
+    def _headers(self, text: str) -> Iterator[_Header]:
+        if self.marker:
+            return filter(None, (self._header_at(text, start) for start in _lines_with(self.marker, text)))
+        starts = (line.start() for line in islice(_LINE.finditer(text), _OPENING_LINES))
+        return islice(filter(None, (self._header_at(text, start) for start in starts)), 1)
 
-
-def _decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the first number that can be read in only one way."""
-    for cell in cells:
-        marks = re.findall("[.,]", cell)
-        if marks and _NUMERIC.fullmatch(cell):
-            if not _GROUPED[marks[-1]].fullmatch(cell):
-                return marks[-1]
-            if len(marks) > 1:
-                return "," if marks[-1] == "." else "."
-    return None
-
-
-def find_header(text: str, is_header: HeaderTest) -> tuple[int, str] | None:
-    """The index of the first line that `is_header` accepts, and its delimiter."""
-    for index, line in enumerate(text.split("\n", _HEADER_WITHIN_LINES)[:_HEADER_WITHIN_LINES]):
-        # The likeliest first: a lone column is a header under any of them.
-        for delimiter in sorted(";\t|,", key=line.count, reverse=True):
-            if len(line) < 100_000 and is_header({column_key(cell) for cell in line.split(delimiter)}):
-                return index, delimiter
-    return None
-
-
-def read_sheet(text: str, name: str, is_header: HeaderTest, max_rows: int | None = None) -> Sheet | None:
-    """The table under the header. Reading stops one row past `max_rows`, so that a long one is refused at once."""
-    if not (header := find_header(text, is_header)):
+    def _header_at(self, text: str, start: int) -> _Header | None:
+        line, _, below = text[start : start + _LONGEST_HEADER].partition("\n")
+        if _BAR.search(line) and (_opens_with_bar(line) or _is_rule(below.partition("\n")[0])):
+            keys = [column_key(cell) for cell in _markdown_cells(line)]
+            return _Header(start, keys, "|", True) if self.is_header(set(keys)) else None
+        delimiters = sorted((each for each in ";\t|," if each in line), key=line.count, reverse=True)
+        for delimiter in delimiters or [_ONE_COLUMN]:
+            keys = [column_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+            if self.is_header(set(keys)):
+                return _Header(start, keys, delimiter, False)
         return None
-    lines_before, delimiter = header
-    reader = csv.reader(io.StringIO(text.split("\n", lines_before)[-1]), delimiter=delimiter)
+
+
+def read_sheet(text: str, name: str, is_header: Callable[[set[str]], object]) -> Sheet | None:
+    """The table of a file that holds only one."""
+    return next((table.read(name) for table in Layout(is_header).tables(text)), None)
+
+
+def write_csv(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """With a byte order mark, for Excel."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(head)
+    writer.writerows([inert(cell) for cell in row] for row in rows)
+    return "\ufeff" + buffer.getvalue()
+
+
+def _lines_with(marker: str, text: str) -> Iterator[int]:
+    """Where each line that has the marker starts."""
+    for match in re.finditer(f"(?:{marker}).*", text, re.IGNORECASE):
+        yield text.rfind("\n", 0, match.start()) + 1
+
+
+def _is_rule(line: str) -> bool:
+    return "|" in line and "-" in line and _RULE.fullmatch(line) is not None
+
+
+def _markdown_cells(line: str) -> list[str]:
+    cells = [cell.strip().replace("\\|", "|") for cell in _BAR.split(line.lstrip("> \t"))]
+    if not cells[0]:
+        cells.pop(0)
+    if cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _markdown_rows(text: str, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
+    """A tool's log lines can fall between its rows, so a table goes on until another one's header."""
+    header, *lines = text.split("\n")
+    interrupted = False
+    for offset, (line, below) in enumerate(pairwise([*lines, ""]), 1):
+        if _is_rule(line):
+            continue
+        if not _BAR.search(line):
+            interrupted = True
+            continue
+        cells = _markdown_cells(line)
+        if _is_rule(below) and not any(map(is_number, cells)):
+            return
+        is_framed = _opens_with_bar(line) or _BAR.match(line.rstrip()[-1]) or not _opens_with_bar(header)
+        if is_framed and len(cells) == len(sheet.keys) + 1 and not _opens_with_bar(line):
+            cells.pop(0)  # Progress dots or a warning came just before the row.
+        fits = len(cells) == len(sheet.keys)
+        is_row = (fits and is_framed) if interrupted else (fits or is_framed)
+        interrupted = not is_row
+        if is_row:
+            yield offset, cells[: len(sheet.keys)]
+
+
+def _opens_with_bar(line: str) -> bool:
+    return _BAR.match(line.lstrip("> \t")) is not None
+
+
+def _csv_rows(text: str, sheet: Sheet, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(MAX_FILE_BYTES)  # The default would refuse a long prompt.
+    text = _without_padding(text, sheet.delimiter)
+    source = io.StringIO(text)
+    source.readline()
+    reader = csv.reader(source, delimiter=sheet.delimiter)
+    offset = 1
+    position = source.tell()
+    for row in reader:
+        where = f"Line {first_line + offset} of {sheet.name}"
+        if row == ["```"] and sheet.keys[0] not in _FREE_TEXT:
+            return
+        if any("\n" in cell for cell in row) and not _quotes_close(text[position : source.tell()], sheet.delimiter):
+            raise InputError(f"{where} opens a quote that is not closed. Close it, or remove it.")
+        if not any(cell.strip() for cell in row[len(sheet.keys) :]):
+            yield offset, row[: len(sheet.keys)]
+        elif not row[0].startswith("#"):
+            raise InputError(f"{where} has more cells than the header. Quote cells with {sheet.delimiter!r}.")
+        offset = reader.line_num + 1
+        position = source.tell()
+
+
+def _without_padding(text: str, delimiter: str) -> str:
+    """A space after a delimiter may belong to a token. It is padding if the header and first row have it throughout."""
+    opening = _QUOTED.sub('""', text[:_LONGEST_HEADER]).split("\n")[:2]
+    if not all(0 < line.count(delimiter) == line.count(f"{delimiter} ") for line in opening):
+        return text
+    return re.sub(rf"({_QUOTED.pattern})|(?<={re.escape(delimiter)}) ", r"\1", text)
+
+
+def _quotes_close(row_text: str, delimiter: str) -> bool:
     try:
-        keys = [column_key(cell) for cell in next(reader)]
-        if repeated := [key for key in keys if key and keys.count(key) > 1]:
-            raise InputError(f"{name} has two columns named {repeated[0]}. Rename or remove one.")
-        sheet = Sheet(name, {key: [] for key in keys if key}, [])
-        for row in reader:
-            if max_rows is not None and len(sheet.lines) > max_rows:
-                break
-            line = lines_before + reader.line_num
-            is_rule = delimiter == "|" and not "".join(row).strip(" :-")
-            if is_rule or not "".join(row).strip().strip("`") or _is_heading_or_total(row, keys):
-                continue
-            if delimiter == "|" and len(row) < 3:
-                continue  # Prose around a Markdown table.
-            if any(cell.strip() for cell in row[len(keys) :]):
-                raise InputError(
-                    f"Line {line} of {name} has more cells than the header. Quote cells with {delimiter!r}."
-                )
-            sheet.lines.append(line)
-            for position, key in enumerate(keys):
-                if key:
-                    sheet.columns[key].append(row[position] if position < len(row) else "")
-    except csv.Error as error:
-        raise InputError(f"Line {lines_before + reader.line_num} of {name} is not valid CSV: {error}.") from None
-    return sheet
+        next(csv.reader(io.StringIO(row_text), delimiter=delimiter, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
-def _is_heading_or_total(row: list[str], keys: list[str]) -> bool:
-    """A table whose first column holds text, such as a token, may really say "total" there."""
-    first = column_key(row[0])
-    if first == keys[0]:
-        return [column_key(cell) for cell in row[:3]] == keys[:3]
-    return first in _TOTALS and keys[0] not in ("text", "token", "content")
+def _is_data(row: list[str], keys: list[str]) -> bool:
+    """Not an empty row, a remark, the header again or a row of totals."""
+    position = next((position for position, cell in enumerate(row) if cell.strip()), None)
+    if position is None:
+        return False
+    if row[position][0].isdigit() and row[position][-1].isdigit():
+        return True
+    if len(keys) > 1 and [column_key(cell) for cell in row[:3]] == keys[:3]:
+        return False
+    if any(cell.strip() for key, cell in zip(keys, row, strict=False) if key in _FREE_TEXT):
+        return True
+    return not _is_remark(row) and not _TOTAL.fullmatch(column_key(row[position]))
+
+
+def _is_remark(row: list[str]) -> bool:
+    """A comment, or a sentence alone in the first cell. Two words, such as "timed out", may be a request's result."""
+    first, *others = (cell.strip() for cell in row)
+    if any(map(is_number, row)):
+        return False
+    return first.startswith("#") or (not any(others) and (": " in first or len(first.split()) > 2))

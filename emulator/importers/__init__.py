@@ -1,1 +1,1 @@
-"""Other tools' results as runs. Each format has a module here, and a line in `detect.IMPORTERS`."""
+"""Other tools' results as runs. Each format has a module here, and a line in `detect`."""

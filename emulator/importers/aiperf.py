@@ -1,65 +1,164 @@
-"""aiperf's `profile_export.jsonl`, and its summary `profile_export_aiperf.json`. Each figure names its unit."""
+"""aiperf's `profile_export.jsonl`, and its summary as JSON, CSV or a printed table. Each figure names its unit."""
 
-from typing import Any, Literal
+import math
+from typing import Any
 
 from pydantic import BaseModel
 
 from emulator.analysis.load import note_concurrency
+from emulator.errors import InputError
+from emulator.files.numbers import is_number
+from emulator.files.sheet import Sheet, column_key
+from emulator.files.tables import Layout
 from emulator.importers.result_file import AnyText, Number, ResultFile, at
-from emulator.importers.runs import failed, from_gaps, from_totals, summary_note
+from emulator.importers.runs import MS_PER_UNIT, failed, from_gaps, from_totals, mean_in_flight, summary_note
 from emulator.records.run import Run
+from emulator.records.trace import check_run_count
+from emulator.validation import validate
 
 NAME = "aiperf"
-_MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1000, "sec": 1000}
+_STATISTICS = Layout(lambda keys: keys >= {"metric", "avg", "p50"}, "metric")
+_ANY_TABLE = Layout(lambda keys: "metric" in keys and keys & {"avg", "value"}, "metric")
+_HIDDEN_REASONING = "The model reasoned without showing it. That time is in TTFT, and those tokens are left out."
 
 
-class _Time(BaseModel):
-    unit: Literal["ns", "us", "ms", "s", "sec"] = "ms"
-    value: Number | list[Number] | None = None
-    p50: Number | None = None
+class _Figure(BaseModel):
+    """A request's `value`, or a summary's statistics."""
+
+    unit: AnyText = "ms"
+    value: Number | None = at("value", "p50")
+    avg: Number | None = None
 
     @property
-    def all_ms(self) -> list[float]:
-        values = self.value if isinstance(self.value, list) else [self.value or self.p50]
-        return [value * _MS_PER_UNIT[self.unit] for value in values if value is not None]
-
-    @property
-    def ms(self) -> float | None:
-        return next(iter(self.all_ms), None)
+    def value_ms(self) -> float | None:
+        return None if self.value is None else self.value * _ms_per(self.unit)
 
 
-class _Result(BaseModel):
-    """One request, or the medians of many."""
+def _ms_per(unit: str) -> float:
+    if unit not in MS_PER_UNIT:
+        raise InputError(f"A time is in {unit!r:.20}, and the units known are ns, us, ms and sec.")
+    return MS_PER_UNIT[unit]
 
-    ttft: _Time = at("metrics.time_to_first_token", "time_to_first_token", default=_Time())
-    e2e: _Time = at("metrics.request_latency", "request_latency", default=_Time())
-    gaps: _Time = at("metrics.inter_chunk_latency", default=_Time())
-    prompt_tokens: Number = at("metrics.input_sequence_length.value", "input_sequence_length.p50", default=0)
-    output_tokens: Number | None = at("metrics.output_sequence_length.value", "output_sequence_length.p50")
+
+class _Figures(BaseModel):
+    time_to_first_token: _Figure = at("time_to_first_token", "ttft", default=_Figure())
+    time_to_first_output_token: _Figure = _Figure()
+    request_latency: _Figure = _Figure()
+    inter_token_latency: _Figure = _Figure()
+    input_sequence_length: _Figure = at("input_sequence_length", "usage_prompt_tokens", default=_Figure())
+    output_sequence_length: _Figure = at("output_sequence_length", "usage_completion_tokens", default=_Figure())
+    reasoning_token_count: _Figure = _Figure()
+    usage_prompt_cache_read_tokens: _Figure = _Figure()
+    request_throughput: _Figure = _Figure()
+    request_count: _Figure = _Figure()
+    error_request_count: _Figure = _Figure()
+
+    def run_fields(self) -> dict[str, Any]:
+        counts = {"prompt_tokens": self.input_sequence_length, "cached_tokens": self.usage_prompt_cache_read_tokens}
+        return {name: round(count.value) for name, count in counts.items() if count.value is not None}
+
+
+class _Summary(_Figures):
+    model_names: list[AnyText] = at("input_config.endpoint.model_names", default=[])
+
+    def run(self) -> Run:
+        latency = self.request_latency
+        if latency.value is None:
+            raise InputError("A summary needs the request latency's median, p50.")
+        note = summary_note(self.request_count.avg or 0, self.error_request_count.avg or 0)
+        return from_totals(
+            self.time_to_first_token.value_ms,
+            latency.value_ms,
+            self.output_sequence_length.value,
+            tpot_ms=self.inter_token_latency.value_ms,
+            first_answer_ms=self.time_to_first_output_token.value_ms,
+            concurrency=mean_in_flight(self.request_throughput.avg, (latency.avg or 0) * _ms_per(latency.unit)),
+            model=", ".join(self.model_names) or None,
+            notes=[f"{note} profile_export.jsonl has every request."],
+            **self.run_fields(),
+        )
+
+
+class _Request(BaseModel):
+    figures: _Figures = at("metrics", default=_Figures())
+    gaps: list[Number] = at("metrics.inter_chunk_latency.value", default=[])
+    gap_unit: AnyText = at("metrics.inter_chunk_latency.unit", default="ms")
+    answer_tokens: Number | None = at("metrics.output_token_count.value")
     start_ns: Number = at("metadata.request_start_ns", default=0)
     phase: AnyText = at("metadata.benchmark_phase")
     cancelled: bool | None = at("metadata.was_cancelled")
     error: AnyText = at("error.message", "error", default="")
-    complete: Number = at("request_count.avg", default=0)
-    errors: Number = at("error_request_count.avg", default=0)
 
     def run(self) -> Run:
-        fields: dict[str, Any] = {"started_at_ms": self.start_ns / 1e6 or None}
-        fields["prompt_tokens"] = round(self.prompt_tokens) or None
+        figures = self.figures
+        fields = figures.run_fields()
+        fields["started_at_ms"] = self.start_ns / 1e6 or None
         if self.error or self.cancelled:
             return failed(self.error, "cancelled" if self.cancelled else "failed", **fields)
-        if self.gaps.all_ms and self.ttft.ms is not None:
-            return from_gaps(self.ttft.ms, self.gaps.all_ms, self.output_tokens, **fields)
-        if not self.start_ns:
-            fields["notes"] = [f"{summary_note(self.complete, self.errors)} profile_export.jsonl has every request."]
-        return from_totals(self.ttft.ms, self.e2e.ms, self.output_tokens, **fields)
+        ttft_ms = figures.time_to_first_token.value_ms
+        first_answer_ms = figures.time_to_first_output_token.value_ms
+        tokens = figures.output_sequence_length.value
+        reasoning_tokens = figures.reasoning_token_count.value
+        if reasoning_tokens and tokens and ttft_ms and first_answer_ms == ttft_ms:
+            tokens = max(tokens - reasoning_tokens, 1)
+            fields["notes"] = [_HIDDEN_REASONING]
+        if not self.gaps or ttft_ms is None:
+            e2e_ms = figures.request_latency.value_ms
+            if e2e_ms is None:
+                raise InputError("A complete request needs its request_latency.")
+            return from_totals(ttft_ms, e2e_ms, tokens, first_answer_ms=first_answer_ms, **fields)
+        if reasoning_tokens and first_answer_ms is None and not self.answer_tokens:
+            first_answer_ms = math.inf
+        gaps_ms = [gap * _ms_per(self.gap_unit) for gap in self.gaps]
+        return from_gaps(ttft_ms, gaps_ms, tokens, first_answer_ms=first_answer_ms, **fields)
+
+
+class _Wrapped(BaseModel):
+    """Early releases keep a summary's figures one level down."""
+
+    records: _Summary
 
 
 def recognises(file: ResultFile) -> bool:
-    return file.has("metadata", "metrics") or file.has("metadata", "error") or file.has("request_latency")
+    paths = ("metadata.request_start_ns", "request_latency.unit", "records.request_latency")
+    return any(map(file.has, paths)) or (_STATISTICS.is_in(file.text) and "latency" in file.text.lower())
 
 
 def read(file: ResultFile) -> list[Run]:
-    runs = [result.run() for result in file.records_as(_Result) if result.phase != "warmup"]
-    note_concurrency(runs)
-    return runs
+    check_run_count(len(file.records))
+    if file.has("metadata.request_start_ns"):
+        runs = [request.run() for request in file.records_as(_Request) if request.phase != "warmup"]
+        note_concurrency(runs)
+        return runs
+    if file.has("records.request_latency"):
+        return [wrapped.records.run() for wrapped in file.records_as(_Wrapped)]
+    summaries = file.records_as(_Summary) if file.has("request_latency") else _table_summaries(file.text)
+    return [summary.run() for summary in summaries]
+
+
+def _table_summaries(text: str) -> list[_Summary]:
+    """A summary's figures are spread over several tables. A figure that comes again begins the next summary."""
+    records: list[dict[str, Any]] = [{}]
+    for table in _ANY_TABLE.tables(text):
+        for name, figure in _table_figures(table.read("the table")).items():
+            if name in records[-1]:
+                records.append({})
+            records[-1][name] = figure
+    return [validate(_Summary, record) for record in records]
+
+
+def _table_figures(sheet: Sheet) -> dict[str, Any]:
+    mean_key = sheet.first_of("avg", "value") or ""
+    labels: list[str] = []
+    for label, cell in zip(sheet.texts("metric"), sheet.texts(mean_key), strict=True):
+        if is_number(cell):
+            labels.append(label)
+        elif labels and not cell.strip() and sheet.delimiter == "|":
+            labels[-1] += f" {label}"  # A narrow terminal wraps a long name.
+    sheet = sheet.where(mean_key, is_number)
+    figures = {}
+    for label, mean, median in zip(labels, sheet.numbers(mean_key), sheet.numbers("p50"), strict=True):
+        name, _, unit = label.partition("(")
+        if column_key(name) in _Figures.model_fields:
+            figures[column_key(name)] = {"unit": column_key(unit), "avg": mean, "value": median}
+    return figures

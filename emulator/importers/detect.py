@@ -1,39 +1,66 @@
 """Finds the importer that a file belongs to. An importer is a module with `NAME`, `recognises` and `read`."""
 
+from importlib import import_module
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from emulator.errors import InputError
 from emulator.files.cache import digest
-from emulator.files.reading import read_text
-from emulator.importers import aiperf, guidellm, llama_bench, llmperf, plain_csv, server_timings, vllm
+from emulator.files.reading import check_storable, read_text
 from emulator.importers.result_file import ResultFile
 from emulator.records.run import Run
-from emulator.records.trace import runs_of_trace
+from emulator.records.trace import check_run_count, runs_of_trace
 from emulator.validation import describe
 
-IMPORTERS = (vllm, guidellm, aiperf, llama_bench, llmperf, server_timings, plain_csv)
+# The first that recognises a file reads it, so the loosest formats come last.
+_MODULES = (
+    "vllm",
+    "llama_benchy",
+    "guidellm",
+    "aiperf",
+    "llmperf",
+    "llama_bench",
+    "batched_bench",
+    "opentelemetry",
+    "har",
+    "server_timings",
+    "server_logs",
+    "request_table",
+    "event_table",
+)
+IMPORTERS = [import_module(f"emulator.importers.{module}") for module in _MODULES]
 KNOWN_FORMATS = ", ".join(["a trace", *(importer.NAME for importer in IMPORTERS)])
 
 
 def import_runs(path: str | Path) -> list[Run]:
     """The runs in a trace, or in another tool's results."""
     name = Path(path).name
-    file = ResultFile(read_text(Path(path)), name)
-    if len(file.records) == 1 and file.has("format"):
+    text = read_text(Path(path))
+    if not text.strip():
+        raise InputError(f"{name} is empty.")
+    file = ResultFile(text, name)
+    if len(file.records) == 1 and str(file.records[0].get("format")).startswith("tokenpace."):
+        file.check_json()
+        check_storable(file.records[0], text, name)
         return runs_of_trace(file.records[0], name)
-    importer = next((each for each in IMPORTERS if each.recognises(file)), None)
-    if importer is None:
-        raise InputError(f"{name} is not in a known format: {KNOWN_FORMATS}.")
+    owners = [importer for importer in IMPORTERS if importer.recognises(file)]
+    if not owners:
+        raise InputError(f"{name} is not in a known format. These are read: {KNOWN_FORMATS}.")
     try:
-        runs: list[Run] = importer.read(file)
+        runs: list[Run] = owners[0].read(file)
+        check_run_count(len(runs))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except ValidationError as error:
         raise InputError(f"{name}: {describe(error, Run)}") from None
     if not runs:
-        raise InputError(f"{name} holds no timed requests.")
+        raise InputError(" ".join([f"{name} holds no timed requests.", *file.notes[:1]]))
+    if not file.is_json:
+        file.notes += [
+            f"The file also seems to hold results of another kind, left out: {each.NAME}." for each in owners[1:]
+        ]
+    runs[0].notes = [*dict.fromkeys(file.notes), *runs[0].notes]
     for index, run in enumerate(runs):
         # The same file gives the same ids, so `compare` can tell that a profile was fitted on it.
         run.id = digest((index, run.prompt_tokens, run.metrics), 16)

@@ -1,12 +1,13 @@
-"""guidellm's `benchmarks.json`. Its TPOT includes TTFT, so figures come from the timestamps, in Unix seconds."""
+"""guidellm's `benchmarks.json`. Timestamps are Unix seconds. Its TPOT includes TTFT, and so is never used."""
+
+from typing import Any
 
 from pydantic import BaseModel
 
 from emulator.analysis.load import note_concurrency
 from emulator.importers.result_file import AnyText, Number, ResultFile, at
-from emulator.importers.runs import failed, from_totals
+from emulator.importers.runs import as_concurrency, failed, from_totals, summary_note
 from emulator.records.run import Run
-from emulator.records.trace import check_run_count
 
 NAME = "guidellm"
 
@@ -17,35 +18,87 @@ class _Request(BaseModel):
     first: Number | None = at("info.timings.first_token_iteration", "first_token_time")
     last: Number | None = at("info.timings.last_token_iteration", "last_token_time")
     error: AnyText = at("info.error", "error", default="")
+    first_answer: Number | None = at("info.timings.first_output_token_iteration")
     request_latency: Number | None = None
     prompt_tokens: int | None = None
+    cached_tokens: int | None = at("cached_tokens", "input_metrics.cached_tokens")
     output_tokens: int | None = None
     output: AnyText = ""
 
-    def run(self, status: str, model: str | None) -> Run:
-        start_ms = self.start and 1000 * self.start
-        fields = {"started_at_ms": start_ms, "prompt_tokens": self.prompt_tokens, "text": self.output, "model": model}
+    def run(self, status: str) -> Run:
+        fields: dict[str, Any] = {
+            "started_at_ms": self.start and 1000 * self.start,
+            "prompt_tokens": self.prompt_tokens,
+            "cached_tokens": self.cached_tokens,
+            "text": self.output,
+        }
         if status == "failed":
-            return failed(self.error, status, **fields)
-        ttft_ms, e2e_ms = (1000 * (end - self.start) if self.start and end else None for end in (self.first, self.last))
-        if not e2e_ms and self.request_latency:
-            e2e_ms = 1000 * self.request_latency
-        return from_totals(ttft_ms, e2e_ms, self.output_tokens, status=status, **fields)
+            return failed(self.error, **fields)
+        e2e_ms = self._ms_until(self.last) or 1000 * (self.request_latency or 0) or None
+        fields["first_answer_ms"] = self._ms_until(self.first_answer)
+        return from_totals(self._ms_until(self.first), e2e_ms, self.output_tokens, status=status, **fields)
+
+    def _ms_until(self, timestamp: float | None) -> float | None:
+        return 1000 * (timestamp - self.start) if self.start and timestamp else None
+
+
+class _Medians(BaseModel):
+    """What was not measured, such as TTFT without streaming, is 0."""
+
+    ttft_ms: Number = at("time_to_first_token_ms.successful.median", default=0)
+    first_answer_ms: Number = at("time_to_first_output_token_ms.successful.median", default=0)
+    tpot_ms: Number = at("inter_token_latency_ms.successful.median", default=0)
+    e2e_s: Number = at("request_latency.successful.median", default=0)
+    prompt_tokens: Number = at("prompt_token_count.successful.median", default=0)
+    output_tokens: Number = at("output_token_count.successful.median", default=0)
+
+    def run(self, note: str) -> Run:
+        return from_totals(
+            self.ttft_ms or None,
+            1000 * self.e2e_s,
+            self.output_tokens,
+            tpot_ms=self.tpot_ms or None,
+            first_answer_ms=self.first_answer_ms,
+            prompt_tokens=round(self.prompt_tokens) or None,
+            notes=[note],
+        )
 
 
 class _Benchmark(BaseModel):
-    model: AnyText | None = at("config.backend.model")
+    model: AnyText | None = at("config.backend.model", "worker.backend_model")
+    strategy: AnyText = at("config.strategy.type_", "args.strategy.type_", default="")
     warmup_value: Number | None = at("config.warmup.value")
     warmup_percent: Number | None = at("config.warmup.percent")
     start: Number | None = at("scheduler_metrics.measure_start_time")
     end: Number | None = at("scheduler_metrics.measure_end_time")
+    complete: Number = at("metrics.request_totals.successful", "request_totals.successful", default=0)
+    errors: Number = at("metrics.request_totals.errored", "request_totals.errored", default=0)
+    concurrency: Number = at(
+        "metrics.request_concurrency.total.mean", "metrics.request_concurrency.successful.mean", default=0
+    )
+    medians: _Medians = at("metrics", default=_Medians())
     successful: list[_Request] | None = at("requests.successful")
     errored: list[_Request] | None = at("requests.errored")
     incomplete: list[_Request] | None = at("requests.incomplete")
 
     def runs(self) -> list[Run]:
+        listed = len(self.successful or [])
+        if not listed and self.medians.e2e_s:
+            runs = [self.medians.run(summary_note(self.complete, self.errors))]
+        else:
+            runs = self._listed_runs()
+        for run in runs:
+            run.model = self.model
+            if listed < self.complete or not listed:
+                # The overlap of a sample says nothing of the load that it was under.
+                run.concurrency = as_concurrency(self.concurrency)
+            if 0 < listed < self.complete:
+                run.notes.append(f"A sample: the file lists {listed:,} of {self.complete:,.0f} complete requests.")
+        return runs
+
+    def _listed_runs(self) -> list[Run]:
         groups = {"complete": self.successful, "failed": self.errored, "cancelled": self.incomplete}
-        runs = [request.run(status, self.model) for status, group in groups.items() for request in group or []]
+        runs = [request.run(status) for status, group in groups.items() for request in group or []]
         note_concurrency(runs)
         # Requests are listed from the start of the warm-up to the end of the cool-down.
         if self.start and (self.warmup_value or self.warmup_percent):
@@ -63,6 +116,11 @@ def recognises(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> list[Run]:
-    runs = [run for report in file.records_as(_Report) for each in report.benchmarks for run in each.runs()]
-    check_run_count(len(runs))
+    benchmarks = [benchmark for report in file.records_as(_Report) for benchmark in report.benchmarks]
+    runs = []
+    for number, benchmark in enumerate(benchmarks, 1):
+        for run in benchmark.runs():
+            if len(benchmarks) > 1:
+                run.settings["level"] = f"{number} {benchmark.strategy}".strip()
+            runs.append(run)
     return runs

@@ -4,9 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from emulator.errors import InputError
 from emulator.importers.result_file import AnyText, Number, ResultFile, at
-from emulator.importers.runs import failed, from_totals, summary_note
+from emulator.importers.runs import failed, from_totals, mean_in_flight, summary_note
 from emulator.records.run import Run
+from emulator.records.trace import check_run_count
 
 NAME = "llmperf"
 
@@ -14,31 +16,37 @@ NAME = "llmperf"
 class _Result(BaseModel):
     """One request, or the medians of many."""
 
-    ttft_s: Number = at("ttft_s", "results_ttft_s_quantiles_p50", default=0)
-    e2e_s: Number = at("end_to_end_latency_s", "results_end_to_end_latency_s_quantiles_p50", default=0)
-    prompt_tokens: Number = at("number_input_tokens", "results_number_input_tokens_quantiles_p50", default=0)
+    ttft_s: Number | None = at("ttft_s", "results_ttft_s_quantiles_p50")
+    e2e_s: Number | None = at("end_to_end_latency_s", "results_end_to_end_latency_s_quantiles_p50")
+    prompt_tokens: Number | None = at("number_input_tokens", "results_number_input_tokens_quantiles_p50")
     output_tokens: Number | None = at("number_output_tokens", "results_number_output_tokens_quantiles_p50")
     text: AnyText = at("GEN_TEXT", default="")
-    error_code: int | str | None = None
+    error_code: AnyText = ""
     error_msg: AnyText = ""
     model: AnyText | None = None
-    num_concurrent_requests: int | None = None
-    results_num_completed_requests: Number = 0
-    results_number_errors: Number = 0
+    complete: Number = at("results_num_completed_requests", default=0)
+    errors: Number = at("results_number_errors", default=0)
+    requests_per_min: Number = at("results_num_completed_requests_per_min", default=0)
+    mean_e2e_s: Number = at("results_end_to_end_latency_s_mean", default=0)
+    clients: Number | None = at("num_concurrent_requests")
 
     def run(self) -> Run:
-        fields: dict[str, Any] = {"prompt_tokens": round(self.prompt_tokens) or None, "text": self.text}
-        if self.error_code is not None or not self.e2e_s:
+        fields: dict[str, Any] = {"prompt_tokens": round(self.prompt_tokens or 0) or None, "text": self.text}
+        if self.error_code:
             return failed(f"Error {self.error_code}: {self.error_msg:.400}", **fields)
-        if self.results_num_completed_requests:
-            note = summary_note(self.results_num_completed_requests, self.results_number_errors)
-            fields |= {"model": self.model, "concurrency": self.num_concurrent_requests, "notes": [note]}
-        return from_totals(1000 * self.ttft_s, 1000 * self.e2e_s, self.output_tokens, **fields)
+        if self.ttft_s is None or self.e2e_s is None:
+            raise InputError("A complete request needs ttft_s and end_to_end_latency_s.")
+        if self.complete:
+            # Each client always has a request under way, so their number will do if the rate is not there.
+            concurrency = mean_in_flight(self.requests_per_min / 60, 1000 * self.mean_e2e_s) or self.clients
+            fields |= {"concurrency": concurrency, "notes": [summary_note(self.complete, self.errors)]}
+        return from_totals(1000 * self.ttft_s, 1000 * self.e2e_s, self.output_tokens, model=self.model, **fields)
 
 
 def recognises(file: ResultFile) -> bool:
-    return file.has("ttft_s") or file.has("error_code") or file.has("results_ttft_s_quantiles_p50")
+    return file.has("ttft_s") or file.has("error_code", "error_msg") or file.has("results_ttft_s_quantiles_p50")
 
 
 def read(file: ResultFile) -> list[Run]:
+    check_run_count(len(file.records))
     return [result.run() for result in file.records_as(_Result)]

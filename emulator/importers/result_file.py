@@ -2,56 +2,122 @@
 
 import json
 import re
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
 from emulator.errors import InputError
-from emulator.files.reading import parse_json
-from emulator.records.trace import check_run_count
+from emulator.files.reading import json_error
+from emulator.files.sheet import Sheet
+from emulator.files.tables import Layout
+from emulator.records.run import Run
+from emulator.records.trace import MAX_RUNS, check_run_count
 from emulator.validation import Checked, validate
 
-Number = Annotated[float, Field(ge=0, lt=1e21, strict=True)]
-# JSON can spell half a surrogate pair, which no file can hold.
+Number = Annotated[float, Field(ge=0, lt=1e21, strict=True, allow_inf_nan=False)]
+# JSON can spell half a surrogate pair, which no file can hold. In another tool's text it is no reason to refuse.
 AnyText = Annotated[str, BeforeValidator(lambda value: str(value or "").encode(errors="replace").decode())]
 
-_JSON_START = re.compile(r'\s*(data: ?)?(\{\s*["}]|\[\s*[{\]]|[{\[]\s*$)')
-_BETWEEN_VALUES = re.compile(r"(\s|data: ?|\[DONE\])*+")
+_OPENING = r'(?:data: ?)?(?=\{\s*["}]|\[\s*[{\]])'
+_VALUE_HERE = re.compile(rf"[\s,]*+{_OPENING}")
+_VALUE_ON_A_LATER_LINE = re.compile(rf"\n{_OPENING}")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
+_MOST_LINES_NAMED = 5
 
 
 def at(*paths: str, default: Any = None) -> Any:
     """A model's field that takes the first of these dotted paths that the JSON has."""
-    return Field(default, validation_alias=AliasChoices(*(AliasPath(*path.split(".")) for path in paths)))
+    return Field(default, validation_alias=AliasChoices(*map(_alias_path, paths)))
+
+
+def _alias_path(path: str) -> AliasPath:
+    first, *rest = path.split(".")
+    return AliasPath(first, *(int(step) if step.isdigit() else step for step in rest))
 
 
 class ResultFile:
-    """It has `records` if it is JSON, and `text` if it is not."""
+    """`records` are its JSON objects: one document, an array, JSON Lines or a saved stream, even among log lines."""
 
     def __init__(self, text: str, name: str) -> None:
-        self.records = _json_records(text, name) if _JSON_START.match(text) else []
-        self.text = "" if self.records else text
-
-    def has(self, *keys: str) -> bool:
-        return any(all(key in record for key in keys) for record in self.records)
-
-    def records_as(self, model: type[Checked]) -> list[Checked]:
-        check_run_count(len(self.records))
-        return [validate(model, record) for record in self.records]
-
-
-def _json_records(text: str, name: str) -> list[dict[str, Any]]:
-    """One document, an array, JSON Lines or a saved event stream."""
-    decoder = json.JSONDecoder()
-    position = 0
-    values = []
-    while (position := _BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        self.is_json = _VALUE_HERE.match(text) is not None
+        self.exact_text = "" if self.is_json else text
+        self.text = _COLOUR_CODE.sub("", self.exact_text)
+        """Without a terminal's colours. Both texts are empty if the file is JSON."""
+        self.records: list[dict[str, Any]] = []
+        self.notes: list[str] = []
+        """What an importer left out, and why."""
+        self._flaw: InputError | None = None
         try:
-            value, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError):
-            # Parsed again from the same place, for the usual message with the right line number.
-            parse_json("\n" * text.count("\n", 0, position) + text[position:], name)
-            raise
-        values += value if isinstance(value, list) else [value]
-    if not all(isinstance(value, dict) for value in values):
-        raise InputError(f"{name} must hold JSON objects.")
-    return values
+            self._read_records(text, name if self.is_json else "Its text")
+        except InputError as error:
+            if self.is_json:
+                raise
+            # A page may quote broken JSON beside a good table, so this counts only if its JSON is used.
+            self._flaw = error
+
+    def _read_records(self, text: str, name: str) -> None:
+        decoder = json.JSONDecoder()
+        end = 0
+        while True:
+            opening = _VALUE_HERE.match(text, end) or _VALUE_ON_A_LATER_LINE.search(text, end)
+            start = opening.end() if opening else len(text)
+            if self.records and (stray := text.find('":', end, start)) >= 0:
+                line = text.count("\n", 0, stray) + 1
+                raise InputError(f"{name} is not JSON: line {line} has a field outside any object.")
+            if not opening:
+                return
+            try:
+                value, end = decoder.raw_decode(text, start)
+            except (ValueError, RecursionError) as error:
+                raise json_error(error, name) from None
+            values = value if isinstance(value, list) else [value]
+            if not all(isinstance(each, dict) for each in values):
+                raise InputError(f"{name} must hold JSON objects.")
+            self.records += values
+
+    def has(self, *paths: str) -> bool:
+        """Whether some record has all of these dotted paths."""
+        return any(_has(record, paths) for record in self.records)
+
+    def check_json(self) -> None:
+        if self._flaw:
+            raise self._flaw
+
+    def records_as(self, model: type[Checked], *paths: str) -> list[Checked]:
+        """The records that have all of these dotted paths."""
+        self.check_json()
+        return [validate(model, record) for record in self.records if _has(record, paths)]
+
+    def runs_of_tables(self, layout: Layout, read: Callable[[Sheet], list[Run]]) -> list[Run]:
+        """A table that cannot be read is left out with a note, unless none can be read."""
+        runs: list[Run] = []
+        errors = []
+        for table in layout.tables(self.text):
+            try:
+                sheet = table.read("the table", MAX_RUNS)
+                check_run_count(len(sheet.rows))
+                runs += read(sheet) if sheet.rows else []
+            except InputError as error:
+                errors.append(error)
+                self.notes.append(f"The table at line {table.line} is left out. {error}")
+            check_run_count(len(runs))
+        if errors and not runs:
+            raise errors[0]
+        return runs
+
+    def note_lines_left_out(self, lines: Iterable[int], reason: str) -> None:
+        if numbers := sorted(lines):
+            named = ", ".join(map(str, numbers[:_MOST_LINES_NAMED]))
+            more = " and more" if len(numbers) > _MOST_LINES_NAMED else ""
+            self.notes.append(f"Left out, with {reason}: line {named}{more}.")
+
+
+def _has(record: dict[str, Any], paths: Iterable[str]) -> bool:
+    for path in paths:
+        value: Any = record
+        for key in path.split("."):
+            if not isinstance(value, dict) or key not in value:
+                return False
+            value = value[key]
+    return True

@@ -9,27 +9,70 @@ from emulator.records.event import Event
 from emulator.records.run import Metrics, Run
 from emulator.text.counting import share_tokens
 
+MS_PER_UNIT = {"ms": 1, "msec": 1, "millis": 1, "milliseconds": 1, "us": 1e-3, "μs": 1e-3, "ns": 1e-6}
+MS_PER_UNIT |= {"s": 1000, "sec": 1000, "secs": 1000, "seconds": 1000}
+_ROUNDING_MS = 1e-3
+
 
 def imported(**fields: Any) -> Run:
     return Run(**{"origin": "imported", "started_at_ms": None, **fields})
 
 
-def from_totals(ttft_ms: float | None, e2e_ms: float | None, tokens: float | None, **fields: Any) -> Run:
+def from_totals(
+    ttft_ms: float | None,
+    e2e_ms: float | None,
+    tokens: float | None,
+    *,
+    tpot_ms: float | None = None,
+    first_answer_ms: float | None = None,
+    **fields: Any,
+) -> Run:
+    """E2E and TPOT each follow from the other. A summary may give both, since medians need not add up."""
     tokens = round(tokens or 0)
-    if ttft_ms is None or e2e_ms is None:
-        return imported(metrics=Metrics(ttft_ms=ttft_ms, e2e_ms=e2e_ms, output_tokens=tokens), **fields)
-    if e2e_ms < ttft_ms - 1e-3:
-        raise InputError(f"A request ends at {e2e_ms:g} ms, before its first token at {ttft_ms:g} ms. Check the units.")
-    return imported(metrics=Metrics.from_totals(ttft_ms, max(e2e_ms, ttft_ms), tokens, ttft_ms), **fields)
+    if ttft_ms is not None and e2e_ms is not None:
+        if e2e_ms < ttft_ms - _ROUNDING_MS:
+            raise InputError(
+                f"A request ends at {e2e_ms:g} ms, before its first token at {ttft_ms:g} ms. Check the units."
+            )
+        e2e_ms = max(e2e_ms, ttft_ms)
+        if tpot_ms is None and tokens > 1:
+            tpot_ms = (e2e_ms - ttft_ms) / (tokens - 1)
+    elif ttft_ms is not None and (tpot_ms is not None or tokens == 1):
+        e2e_ms = ttft_ms + (tpot_ms or 0) * max(tokens - 1, 0)
+    if tokens == 1:
+        tpot_ms = None
+    metrics = Metrics(
+        ttft_ms=ttft_ms,
+        first_answer_ms=first_answer_ms or ttft_ms,
+        e2e_ms=e2e_ms,
+        tpot_ms=tpot_ms,
+        tokens_per_s=1000 / tpot_ms if tpot_ms else None,
+        output_tokens=tokens,
+    )
+    return imported(metrics=metrics, **fields)
 
 
-def from_gaps(ttft_ms: float, gaps_ms: Sequence[float], tokens: float | None, text: str = "", **fields: Any) -> Run:
+def from_gaps(
+    ttft_ms: float,
+    gaps_ms: Sequence[float],
+    tokens: float | None,
+    *,
+    text: str = "",
+    first_answer_ms: float | None = None,
+    **fields: Any,
+) -> Run:
     """No tool records which text came in which chunk, so the text and the tokens are spread evenly."""
     chunks = len(gaps_ms) + 1
     counts = share_tokens(round(tokens or chunks), [1] * chunks)
     cuts = [len(text) * index // chunks for index in range(chunks + 1)]
     events = [
-        Event(t_ms=t_ms, text=text[cuts[index] : cuts[index + 1]], tokens=counts[index], source="remote")
+        Event(
+            t_ms=t_ms,
+            text=text[cuts[index] : cuts[index + 1]],
+            tokens=counts[index],
+            source="remote",
+            channel="reasoning" if t_ms < (first_answer_ms or 0) - _ROUNDING_MS else "answer",
+        )
         for index, t_ms in enumerate(accumulate(gaps_ms, initial=ttft_ms))
     ]
     return imported(events=events, tokens_estimated=not tokens, **fields)
@@ -41,3 +84,12 @@ def failed(error: str, status: str = "failed", **fields: Any) -> Run:
 
 def summary_note(complete: float, errors: float) -> str:
     return f"A summary: one run stands for the medians of {complete:,.0f} requests, and {errors:,.0f} more failed."
+
+
+def mean_in_flight(requests_per_s: float | None, mean_e2e_ms: float | None) -> float | None:
+    """Little's law. A request is never less than alone, however idle the server is between requests."""
+    return as_concurrency(requests_per_s * mean_e2e_ms / 1000) if requests_per_s and mean_e2e_ms else None
+
+
+def as_concurrency(mean: float | None) -> float | None:
+    return max(1, round(mean, 2)) if mean else None

@@ -1,9 +1,10 @@
-"""The times that llama.cpp's server and Ollama report with a reply.
+"""The times that llama.cpp's server and Ollama send with a reply, whole or as a saved stream.
 
 In both, the prompt's time runs until the first token, and the generation's from the first token to the last.
 """
 
-import re
+import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,84 +14,109 @@ from emulator.importers.result_file import AnyText, Number, ResultFile, at
 from emulator.importers.runs import failed, from_totals
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
-from emulator.validation import validate
 
-NAME = "llama.cpp's timings, Ollama"
+NAME = "replies of llama.cpp's server and Ollama"
 _NOTE = "These are the server's own times: loading the model, queueing and the network are not in them."
-_VERBOSE_LINE = re.compile(r"(prompt eval|eval) (count|duration): *(\d[\w.,]*)", re.IGNORECASE)
-_GO_DURATION = re.compile(r"(\d{1,18}(?:\.\d+)?)(ns|us|µs|μs|ms|s|m|h)")
-_NS_PER_UNIT = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "m": 6e10, "h": 3.6e12}
+_CUT_OFF = "The stream ends with no finish reason, so it may be cut off."
+
+
+def from_server_times(prompt_ms: float | None, generation_ms: float, tokens: float, **fields: Any) -> Run:
+    """A server may leave the prompt's time out when all of the prompt was cached. TTFT is then unknown, and not 0."""
+    tpot_ms = generation_ms / (tokens - 1) if tokens > 1 else None
+    e2e_ms = prompt_ms + generation_ms if prompt_ms else None
+    return from_totals(prompt_ms or None, e2e_ms, tokens, tpot_ms=tpot_ms, notes=[_NOTE], **fields)
 
 
 class _Chunk(BaseModel):
-    text: AnyText = at("response", "content", "message.content", default="")
+    """A whole reply, or a piece of a streamed one."""
+
+    id: AnyText = ""
     model: AnyText | None = None
-    error: AnyText = ""
+    text: Any = at("response", "content", "message.content", "choices.0.message.content", "choices.0.text")
+    delta: Any = at("choices.0.delta")
+    choices: list[Any] | None = None
+    error: AnyText = at("error.message", "error", default="")
+    finish_reason: AnyText = at("choices.0.finish_reason", "done_reason", default="")
+    done: bool | None = at("done", "stop")
 
+    prompt_n: int = at("timings.prompt_n", "prompt_n", default=0)
+    cache_n: int | None = at("timings.cache_n", "cache_n")
+    prompt_ms: Number | None = at("timings.prompt_ms", "prompt_ms")
+    predicted_n: Number | None = at("timings.predicted_n", "predicted_n")
+    predicted_ms: Number | None = at("timings.predicted_ms", "predicted_ms")
 
-class _Ollama(BaseModel):
     prompt_eval_count: int | None = None
+    prompt_eval_cached_count: int | None = None
     prompt_eval_duration: Number = 0
-    eval_count: Number
-    eval_duration: Number
-    done_reason: AnyText | None = None
+    eval_count: Number | None = None
+    eval_duration: Number | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        return self.predicted_ms is not None or self.eval_duration is not None
+
+    @property
+    def ends_reply(self) -> bool:
+        is_partial = self.done is False or self.delta is not None or (self.choices and isinstance(self.text, str))
+        return bool(self.error or self.finish_reason or self.done or (self.is_timed and not is_partial))
 
     def run(self, **fields: Any) -> Run:
-        ttft_ms = self.prompt_eval_duration / 1e6
-        fields |= {"prompt_tokens": self.prompt_eval_count, "finish_reason": self.done_reason}
-        return from_totals(ttft_ms, ttft_ms + self.eval_duration / 1e6, self.eval_count, **fields)
-
-
-class _LlamaCpp(BaseModel):
-    cache_n: int | None = None
-    prompt_n: int = 0
-    prompt_ms: Number
-    predicted_n: Number
-    predicted_ms: Number
-
-    def run(self, **fields: Any) -> Run:
-        fields |= {"prompt_tokens": self.prompt_n + (self.cache_n or 0), "cached_tokens": self.cache_n}
-        return from_totals(self.prompt_ms, self.prompt_ms + self.predicted_ms, self.predicted_n, **fields)
+        """llama.cpp counts the cached tokens apart from the prompt's, and Ollama counts them among those."""
+        if self.predicted_ms is not None and self.predicted_n is not None:
+            fields |= {"prompt_tokens": self.prompt_n + (self.cache_n or 0), "cached_tokens": self.cache_n}
+            return from_server_times(self.prompt_ms, self.predicted_ms, self.predicted_n, **fields)
+        if self.eval_duration is not None and self.eval_count is not None:
+            fields |= {"prompt_tokens": self.prompt_eval_count, "cached_tokens": self.prompt_eval_cached_count}
+            prompt_ms = self.prompt_eval_duration / 1e6
+            return from_server_times(prompt_ms, self.eval_duration / 1e6, self.eval_count, **fields)
+        raise InputError("A reply has a time for its generation, but no count of tokens: eval_count or predicted_n.")
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(map(file.has, ("eval_duration", "timings", "predicted_ms"))) or "eval duration" in file.text.lower()
+    is_timed = any(map(file.has, ("eval_duration", "timings.predicted_ms", "predicted_ms")))
+    return is_timed or (file.is_json and file.has("choices"))
 
 
 def read(file: ResultFile) -> list[Run]:
-    """A saved stream has many chunks for one reply. Only its last has the times."""
-    runs: list[Run] = []
-    text = ""
-    for record in file.records or _verbose_records(file.text):
-        chunk = validate(_Chunk, record)
-        text += chunk.text
-        if chunk.error:
-            runs.append(failed(chunk.error, text=text))
-        elif "eval_duration" in record:
-            runs.append(validate(_Ollama, record).run(text=text, model=chunk.model, notes=[_NOTE]))
-        elif record.keys() & {"timings", "predicted_ms"} and record.get("stop") is not False:
-            timings = validate(_LlamaCpp, record.get("timings", record))
-            runs.append(timings.run(text=text, model=chunk.model, notes=[_NOTE]))
-        else:
-            continue
-        check_run_count(len(runs))
-        text = ""
-    return runs
+    chunks = file.records_as(_Chunk)
+    if not any(chunk.is_timed for chunk in chunks):
+        raise InputError(
+            "This saved reply has no times: only llama.cpp's server and Ollama send their own. "
+            "Time the request with `tokenpace measure`, or save it from Chrome as a HAR."
+        )
+    replies = list(_replies(chunks))
+    check_run_count(len(replies))
+    runs = (_run(chunks[reply], file.records[reply]) for reply in replies)
+    return [run for run in runs if run]
 
 
-def _verbose_records(text: str) -> list[dict[str, Any]]:
-    """What `ollama run --verbose` prints after each reply."""
-    records: list[dict[str, float]] = [{}]
-    for phase, kind, value in _VERBOSE_LINE.findall(text):
-        key = f"{phase} {kind}".lower().replace(" ", "_")
-        records[-1][key] = _nanoseconds(value) if kind.lower() == "duration" else float(re.sub(r"\D", "", value))
-        if key == "eval_duration":
-            records.append({})
-    return records
+def _replies(chunks: Sequence[_Chunk]) -> Iterator[slice]:
+    """A chunk of usage, which has no choices, may follow the one that ends its reply."""
+    start = 0
+    ended = False
+    for index, chunk in enumerate(chunks):
+        has_new_id = chunk.id and chunks[start].id and chunk.id != chunks[start].id
+        if has_new_id or (ended and chunk.choices != []):
+            yield slice(start, index)
+            start = index
+            ended = False
+        ended = ended or chunk.ends_reply
+    yield slice(start, len(chunks))
 
 
-def _nanoseconds(duration: str) -> float:
-    duration = duration.lower().replace(",", ".")
-    if _GO_DURATION.sub("", duration):
-        raise InputError(f"{duration!r:.40} is not a duration such as 1m2.5s or 340ms.")
-    return sum(float(amount) * _NS_PER_UNIT[unit] for amount, unit in _GO_DURATION.findall(duration))
+def _run(chunks: Sequence[_Chunk], records: Sequence[dict[str, Any]]) -> Run | None:
+    text = "".join(chunk.text for chunk in chunks if isinstance(chunk.text, str)).encode(errors="replace").decode()
+    if any(chunk.delta for chunk in chunks):
+        from emulator.client.reply import run_from_chunks
+
+        text = run_from_chunks((0, json.dumps(record)) for record in records).text
+    fields: dict[str, Any] = {"text": text, "model": chunks[0].model}
+    if chunks[-1].error:
+        return failed(chunks[-1].error, **fields)
+    # With timings_per_token, each chunk has the totals so far.
+    timed = next((chunk for chunk in reversed(chunks) if chunk.is_timed), None)
+    if not any(chunk.ends_reply for chunk in chunks):
+        fields |= {"status": "incomplete", "error": _CUT_OFF}
+        return timed.run(**fields) if timed else from_totals(None, None, None, **fields)
+    finish_reason = next((chunk.finish_reason for chunk in chunks if chunk.finish_reason), None)
+    return timed.run(finish_reason=finish_reason, **fields) if timed else None

@@ -1,79 +1,135 @@
-"""`vllm bench serve --save-result`, with or without `--save-detailed`. Lists are in seconds, summaries in ms."""
+"""vLLM's `bench serve` and SGLang's `bench_serving`, saved or as printed. Lists are in seconds, summaries in ms."""
+
+import re
+from typing import Any
 
 from pydantic import BaseModel
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
-from emulator.importers.result_file import AnyText, Number, ResultFile
-from emulator.importers.runs import failed, from_gaps, from_totals, summary_note
+from emulator.files.sheet import column_key
+from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.runs import as_concurrency, failed, from_gaps, from_totals, mean_in_flight, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
+from emulator.validation import validate
 
-NAME = "vllm bench serve"
+NAME = "vLLM's and SGLang's serving benchmarks"
+_TITLE = "Serving Benchmark Result"
+_PRINTED_FIGURE = re.compile(r"([A-Z][\w ()/]{3,50}): +(\d+(?:\.\d+)?)[ \t]*$", re.MULTILINE)
 
 
-class _Result(BaseModel):
-    model_id: AnyText | None = None
-    max_concurrency: int | None = None
+class _Summary(BaseModel):
+    """Where a field has several names, the last is the printed one."""
+
+    model: AnyText | None = at("model_id", "server_info.model_path")
     num_prompts: Number = 0
-    completed: Number = 0
-    failed: Number = 0
+    completed: Number = at("completed", "successful_requests", default=0)
+    failed: Number = at("failed", "failed_requests", default=0)
+    duration_s: Number = at("duration", "benchmark_duration_s", default=0)
+    request_throughput: Number = 0
+    concurrency: Number | None = None
     total_input_tokens: Number = 0
-    total_output_tokens: Number = 0
+    total_output_tokens: Number = at("total_output_tokens", "total_generated_tokens", default=0)
     median_ttft_ms: Number | None = None
     median_tpot_ms: Number | None = None
+    median_e2e_ms: Number | None = at("median_e2el_ms", "median_e2e_latency_ms")
+    mean_ttft_ms: Number | None = None
+    mean_tpot_ms: Number | None = None
+    mean_e2e_ms: Number | None = at("mean_e2el_ms", "mean_e2e_latency_ms")
+
+    def run(self) -> Run:
+        errors = self.failed or max(self.num_prompts - self.completed, 0)
+        if self.completed < 1:
+            return failed("Every request failed.", model=self.model)
+        if self.median_ttft_ms is None or (self.median_tpot_ms is None and self.median_e2e_ms is None):
+            raise InputError("A summary needs the median TTFT, and the median TPOT or E2E. Run with those metrics on.")
+        tokens = self.total_output_tokens / self.completed
+        mean_e2e_ms = self.mean_e2e_ms
+        if mean_e2e_ms is None:
+            tpot_ms = self.mean_tpot_ms or self.median_tpot_ms or 0
+            mean_e2e_ms = (self.mean_ttft_ms or self.median_ttft_ms) + tpot_ms * max(tokens - 1, 0)
+        requests_per_s = self.completed / self.duration_s if self.duration_s else self.request_throughput
+        return from_totals(
+            self.median_ttft_ms,
+            self.median_e2e_ms,
+            tokens,
+            tpot_ms=self.median_tpot_ms or self._token_weighted_tpot_ms(tokens),
+            prompt_tokens=round(self.total_input_tokens / self.completed) or None,
+            model=self.model,
+            concurrency=as_concurrency(self.concurrency) or mean_in_flight(requests_per_s, mean_e2e_ms),
+            notes=[f"{summary_note(self.completed, errors)} --save-detailed or --output-details keeps every request."],
+        )
+
+    def _token_weighted_tpot_ms(self, tokens: float) -> float | None:
+        """Older SGLang gives no TPOT. The mean count of tokens goes with the mean times, and not with the medians."""
+        if self.mean_e2e_ms is None or self.mean_ttft_ms is None or tokens <= 1:
+            return self.median_tpot_ms
+        return max(self.mean_e2e_ms - self.mean_ttft_ms, 0) / (tokens - 1)
+
+
+class _Details(BaseModel):
     ttfts: list[Number | None] = []
     itls: list[list[Number]] = []
     input_lens: list[int] = []
     output_lens: list[int] = []
+    cached_tokens: list[int | None] = []
     generated_texts: list[AnyText] = []
     errors: list[AnyText] = []
     start_times: list[Number] = []
 
+    def runs(self, summary: _Summary) -> list[Run]:
+        columns = {key: values for key, values in self if values}
+        if len({len(values) for values in columns.values()}) > 1:
+            raise InputError(f"The lists {', '.join(columns)} must have one entry for each request.")
+        rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+        runs = [_request(row, summary.model) for row in rows]
+        if self.start_times:
+            # They are on the client's own monotonic clock: good for overlap, but not Unix time.
+            note_concurrency(runs, [1 + 1000 * start for start in self.start_times])
+        elif summary.duration_s:
+            busy_s = sum(run.metrics.e2e_ms or 0 for run in runs) / 1000
+            for run in runs:
+                run.concurrency = as_concurrency(summary.concurrency or busy_s / summary.duration_s)
+        return runs
 
-def recognises(file: ResultFile) -> bool:
+
+def _request(row: dict[str, Any], model: str | None) -> Run:
+    fields: dict[str, Any] = {
+        "model": model,
+        "prompt_tokens": row.get("input_lens"),
+        "cached_tokens": row.get("cached_tokens"),
+        "text": row.get("generated_texts", ""),
+    }
+    # A failed request has 0 output tokens, and often an empty error.
+    if row.get("errors") or row.get("output_lens") == 0 or not row["ttfts"]:
+        return failed(row.get("errors", ""), **fields)
+    if "itls" not in row:
+        return from_totals(1000 * row["ttfts"], None, row.get("output_lens"), **fields)
+    return from_gaps(1000 * row["ttfts"], [1000 * gap for gap in row["itls"]], row.get("output_lens"), **fields)
+
+
+def _is_saved(file: ResultFile) -> bool:
     return file.has("ttfts") or file.has("completed", "total_output_tokens")
 
 
+def recognises(file: ResultFile) -> bool:
+    return _is_saved(file) or (_TITLE in file.text and "TTFT" in file.text)
+
+
 def read(file: ResultFile) -> list[Run]:
-    results = file.records_as(_Result)
-    check_run_count(sum(len(result.ttfts) for result in results))
-    return [run for result in results for run in (_requests(result) if result.ttfts else [_summary(result)])]
+    if not _is_saved(file):
+        return [_printed(block).run() for block in file.text.split(_TITLE)[1:] if _PRINTED_FIGURE.search(block)]
+    results = list(zip(file.records_as(_Summary), file.records_as(_Details), strict=True))
+    check_run_count(sum(len(details.ttfts) for _, details in results))
+    return [
+        run for summary, details in results for run in (details.runs(summary) if details.ttfts else [summary.run()])
+    ]
 
 
-def _requests(result: _Result) -> list[Run]:
-    columns = {key: values for key, values in result if values and isinstance(values, list)}
-    if len({len(values) for values in columns.values()}) > 1:
-        raise InputError(f"The lists {', '.join(columns)} must have one entry for each request.")
-    runs = []
-    for index, ttft_s in enumerate(result.ttfts):
-        row = {key: values[index] for key, values in columns.items()}
-        fields = {"prompt_tokens": row.get("input_lens"), "text": row.get("generated_texts", "")}
-        fields |= {"model": result.model_id, "concurrency": result.max_concurrency}
-        # A failed request has 0 output tokens, and often an empty error.
-        if row.get("errors") or row.get("output_lens") == 0 or not ttft_s:
-            runs.append(failed(row.get("errors", ""), **fields))
-        else:
-            gaps_ms = [1000 * gap for gap in row.get("itls", [])]
-            runs.append(from_gaps(1000 * ttft_s, gaps_ms, row.get("output_lens"), **fields))
-    # Start times are on the client's own monotonic clock: good for overlap, but not Unix time.
-    note_concurrency(runs, [1000 * start for start in result.start_times])
-    return runs
-
-
-def _summary(result: _Result) -> Run:
-    errors = result.failed or max(result.num_prompts - result.completed, 0)
-    if result.completed < 1:
-        return failed(f"All {errors:,.0f} requests failed.", model=result.model_id)
-    if result.median_ttft_ms is None or result.median_tpot_ms is None:
-        raise InputError("A summary needs median_ttft_ms and median_tpot_ms.")
-    tokens = round(result.total_output_tokens / result.completed)
-    return from_totals(
-        result.median_ttft_ms,
-        result.median_ttft_ms + result.median_tpot_ms * max(tokens - 1, 0),
-        tokens,
-        prompt_tokens=round(result.total_input_tokens / result.completed),
-        model=result.model_id,
-        concurrency=result.max_concurrency,
-        notes=[f"{summary_note(result.completed, errors)} --save-detailed keeps every request."],
-    )
+def _printed(block: str) -> _Summary:
+    figures = _PRINTED_FIGURE.findall(block.partition("=" * 40)[0])
+    record = {column_key(label): float(value) for label, value in reversed(figures)}
+    if not record.keys() >= {"successful_requests", "total_generated_tokens"}:
+        raise InputError('A printed result needs its lines "Successful requests" and "Total generated tokens".')
+    return validate(_Summary, record)

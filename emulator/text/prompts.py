@@ -1,14 +1,27 @@
-"""Prompt files: one prompt a line, or JSON Lines with a "prompt" field."""
+"""Prompt files: one prompt a line, JSON or JSON Lines, or a table with a "prompt" column."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from emulator.errors import InputError
 from emulator.files.assets import asset_path
 from emulator.files.reading import parse_json, read_text
-from emulator.validation import checked_unicode
+from emulator.files.sheet import column_key
+from emulator.files.tables import Layout
 
 DEFAULT_PROMPT = "Why is the sky blue? Answer in three sentences."
 SAMPLE_SETS = ("english", "chinese")
+
+Records = dict[str, dict[str, Any]]
+"""Each prompt with the fields beside it, by its place in the file."""
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+# A plain prompt may begin with a bracket too, as "[INST]" does.
+_JSON_DOCUMENT = re.compile(r'\s*(\[\s*["{].*["}]\s*\]\s*|[\[{] *\n\s*["{].*)', re.DOTALL)
+_TABLE = Layout(lambda keys: keys & {"prompt", "prompts"})
 
 
 def sample_prompts(name: str) -> list[str] | None:
@@ -20,18 +33,65 @@ def calibration_prompts() -> list[str]:
 
 
 def read_prompts(path: Path) -> list[str]:
-    lines = {number: line.strip() for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
-    if not lines:
+    return [record["prompt"] for record in read_prompt_records(path).values()]
+
+
+def read_prompt_records(path: Path, numbers: Sequence[str] = ()) -> Records:
+    """`numbers` names the columns of a table that are wanted beside the prompt."""
+    text = read_text(path)
+    lines = {f"Line {number} of {path.name}": line.strip() for number, line in enumerate(text.split("\n"), 1)}
+    lines = {where: line for where, line in lines.items() if line}
+    suffix = path.suffix.lower()
+    records: Records = {}
+    if lines and _is_json_lines(list(lines.values()), suffix):
+        for where, line in lines.items():
+            records |= _json_records(parse_json(line, where), where)
+    elif lines and (suffix in _JSON_SUFFIXES or _JSON_DOCUMENT.fullmatch(text)):
+        records = _json_records(parse_json(text, path.name), path.name)
+    elif lines and (suffix in _TABLE_SUFFIXES or _has_header(next(iter(lines.values())))):
+        records = _table_records(text, path.name, numbers)
+    else:
+        records = {where: {"prompt": line} for where, line in lines.items()}
+    if not records:
         raise InputError(f"{path.name} holds no prompts. Write one on each line.")
-    if path.suffix.lower() != ".jsonl" and not all(line.startswith("{") for line in lines.values()):
-        return list(lines.values())
-    return [_prompt_of(line, f"Line {number} of {path.name}") for number, line in lines.items()]
+    return records
 
 
-def _prompt_of(line: str, where: str) -> str:
-    record = parse_json(line, where)
-    fields = {key.strip().lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
-    prompt = fields.get("prompt")
+def _is_json_lines(lines: list[str], suffix: str) -> bool:
+    if suffix in _JSON_SUFFIXES:
+        return lines[0].startswith(("{", '"')) and lines[0].endswith(("}", '"'))
+    return all(line.startswith("{") for line in lines)
+
+
+def _json_records(value: Any, where: str) -> Records:
+    """A prompt, a list of them, or an object with either."""
+    fields = {column_key(key): each for key, each in value.items()} if isinstance(value, dict) else {"prompt": value}
+    prompt = fields.get("prompt", fields.get("prompts"))
+    if isinstance(prompt, list):
+        records: Records = {}
+        for number, each in enumerate(prompt, 1):
+            records |= _json_records(each, f"Item {number} of {where.replace('Line ', 'line ', 1)}")
+        return records
     if not isinstance(prompt, str) or not prompt.strip():
         raise InputError(f'{where} needs a "prompt" field with text.')
-    return checked_unicode(prompt)
+    return {where: fields | {"prompt": prompt}}
+
+
+def _has_header(line: str) -> bool:
+    """A prompt may have the word between commas too, but its other parts are longer than a column's name."""
+    return _TABLE.is_in(line) and all(len(cell.split()) <= 2 for cell in re.split(r"[,;\t|]", line))
+
+
+def _table_records(text: str, name: str, numbers: Sequence[str]) -> Records:
+    if not _TABLE.is_in(text):
+        # In a sentence, a space follows a comma. Between columns it does not.
+        if re.match(r'\s*(?:"[^"]*"[,;\t]|[^"\s][^\n,;\t]*(?:[,;]\S|\t))', text):
+            raise InputError(f"{name} has several columns, and none is named prompt. Name the one with the prompts.")
+        text = f"prompt\n{text}"
+    sheet = next(_TABLE.tables(text)).read(name)
+    columns = {key: sheet.numbers(key) for key in numbers}
+    return {
+        f"Line {line} of {name}": {"prompt": prompt.strip()} | {key: cells[index] for key, cells in columns.items()}
+        for index, (line, prompt) in enumerate(zip(sheet.lines, sheet.written_texts("prompt", "prompts"), strict=True))
+        if prompt.strip()
+    }

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from emulator.files.assets import asset_path
 from emulator.files.reading import parse_json, read_text
+from emulator.files.sheet import label_key
 from emulator.files.versions import check_format
 from emulator.validation import Settings, Text, validate
 
@@ -27,14 +28,10 @@ class Script(Settings):
 
     def reply(self, prompt: str, turn: int = 0) -> str:
         """The line whose `when` is the prompt, else the first whose `when` is in it, else `otherwise` in turn."""
-        said = _plain(prompt)
-        exact = [line for line in self.replies if _plain(line.when) == said]
-        partial = [line for line in self.replies if _begins_a_word(_plain(line.when), said)]
+        said = label_key(prompt)
+        exact = [line for line in self.replies if label_key(line.when) == said]
+        partial = [line for line in self.replies if _begins_a_word(label_key(line.when), said)]
         return next((line.reply for line in exact + partial), self.otherwise[turn % len(self.otherwise)])
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
 
 
 def _begins_a_word(phrase: str, text: str) -> bool:

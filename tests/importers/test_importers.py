@@ -9,11 +9,8 @@ from hypothesis import strategies as st
 
 from emulator.errors import InputError
 from emulator.records.trace import trace_json
+from tests.importers.conftest import lines
 from tokenpace import import_runs
-
-
-def lines(*records):
-    return "\n".join(map(json.dumps, records))
 
 
 def guidellm_request(start):
@@ -97,17 +94,6 @@ SAMPLES = WITH_A_FAILURE | {
 }
 
 
-@pytest.fixture(scope="module")
-def load(tmp_path_factory):
-    path = tmp_path_factory.mktemp("import") / "results"
-
-    def read(text, encoding="utf-8"):
-        path.write_bytes(text.encode(encoding))
-        return import_runs(path)
-
-    return read
-
-
 @pytest.mark.parametrize("name", SAMPLES)
 def test_each_format_gives_our_metrics_however_it_was_saved(load, name):
     runs = load(SAMPLES[name])
@@ -139,7 +125,7 @@ def test_our_own_csv_export_imports_whole(cli, tmp_path):
         ('{"ttft_s": 1,\n"x": }', "line 2"),
         ('{"ttfts": [1], "itls": [["soon"]]}', "itls.* must be a number"),
         ('{"hello": 1}', "not in a known format"),
-        ("", "not in a known format"),
+        ("", "is empty"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(load, text, message):

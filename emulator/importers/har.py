@@ -1,0 +1,163 @@
+"""A browser's record of a page's requests, a HAR. Only calls to a model are runs, and no header or URL is kept."""
+
+import base64
+import json
+import re
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+
+from pydantic import AwareDatetime, BaseModel
+
+from emulator.analysis.load import note_concurrency
+from emulator.errors import InputError
+from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.runs import failed, from_totals
+from emulator.records.run import Run
+from emulator.records.trace import check_run_count
+from emulator.validation import validate
+
+NAME = "a browser's HAR"
+_MODEL_ROUTE = re.compile(r"(/completions|/v1/messages|/responses|/api/chat|/api/generate|[gG]enerateContent)/?$")
+_UNTIMED = "This HAR has no time for each event, so it gives E2E but no TTFT or pace. Chrome's HAR has those times."
+_NOT_STREAMED = "A reply that was not streamed gives E2E but no TTFT or pace."
+
+
+class _Message(BaseModel):
+    time: Number
+    """Unix seconds."""
+    data: AnyText | None = None
+    """Chrome leaves it out of a sanitised HAR."""
+
+
+class _WholeReply(BaseModel):
+    text: AnyText = at(
+        "choices.0.message.content",
+        "choices.0.text",
+        "content.0.text",
+        "message.content",
+        "candidates.0.content.parts.0.text",
+        "response",
+        default="",
+    )
+    prompt_tokens: int | None = at(
+        "usage.prompt_tokens", "usage.input_tokens", "prompt_eval_count", "usageMetadata.promptTokenCount"
+    )
+    output_tokens: int | None = at(
+        "usage.completion_tokens", "usage.output_tokens", "eval_count", "usageMetadata.candidatesTokenCount"
+    )
+
+
+class _Entry(BaseModel):
+    started: AwareDatetime = at("startedDateTime", default=...)
+    total_ms: float = at("time", default=0)
+    method: AnyText = at("request.method", default="")
+    url: AnyText = at("request.url", default="")
+    request_body: AnyText = at("request.postData.text", default="")
+    status: int = at("response.status", default=0)
+    network_error: AnyText = at("response._error", default="")
+    media_type: AnyText = at("response.content.mimeType", default="")
+    content: AnyText = at("response.content.text", default="")
+    encoding: AnyText = at("response.content.encoding", default="")
+    messages: list[_Message] | None = at("_eventSourceMessages")
+
+    @property
+    def asks_a_model(self) -> bool:
+        return self.method == "POST" and _MODEL_ROUTE.search(self.url.partition("?")[0]) is not None
+
+    @property
+    def is_stream(self) -> bool:
+        return bool(self.messages) or "event-stream" in self.media_type or "ndjson" in self.media_type
+
+    def body(self) -> bytes:
+        if self.encoding != "base64":
+            return self.content.encode()
+        try:
+            return base64.b64decode(self.content)
+        except ValueError:
+            raise InputError("A response in the HAR is marked as base64, and is not.") from None
+
+    def run_fields(self) -> dict[str, Any]:
+        model = _json_object(self.request_body.encode()).get("model")
+        return {
+            "started_at_ms": 1000 * self.started.timestamp(),
+            "model": model.encode(errors="replace").decode() if isinstance(model, str) else None,
+        }
+
+
+class _Archive(BaseModel):
+    entries: list[_Entry] = at("log.entries", default=[])
+
+
+def recognises(file: ResultFile) -> bool:
+    return file.has("log.entries")
+
+
+def read(file: ResultFile) -> list[Run]:
+    entries = [entry for archive in file.records_as(_Archive) for entry in archive.entries]
+    candidates = [entry for entry in entries if entry.asks_a_model or entry.is_stream]
+    check_run_count(len(candidates))
+    runs = [run for entry in candidates if (run := _run(entry))]
+    advice = (
+        "The APIs known are OpenAI's, Anthropic's, Gemini's and Ollama's. "
+        'In Chrome, export the HAR "with sensitive data": a sanitised one lacks the events\' text.'
+    )
+    if not runs:
+        raise InputError(f"None of this HAR's {len(entries):,} requests has a model's reply that can be read. {advice}")
+    if unread := len(candidates) - len(runs):
+        file.notes.append(f"Left out, with no model's reply that can be read: {unread:,} of the HAR's calls. {advice}")
+    note_concurrency(runs)
+    return runs
+
+
+def _run(entry: _Entry) -> Run | None:
+    fields = entry.run_fields()
+    if entry.status >= 400 or (entry.status <= 0 and not entry.messages):
+        cause = f"HTTP {entry.status}" if entry.status > 0 else entry.network_error or "No response came."
+        return failed(cause, **fields) if entry.asks_a_model else None
+    if entry.is_stream:
+        return _streamed_run(entry, fields)
+    reply = validate(_WholeReply, _json_object(entry.body()))
+    if not reply.text and not reply.output_tokens:
+        return None
+    fields |= {"text": reply.text, "prompt_tokens": reply.prompt_tokens, "notes": [_NOT_STREAMED]}
+    return from_totals(None, entry.total_ms, reply.output_tokens, **fields)
+
+
+def _streamed_run(entry: _Entry, fields: dict[str, Any]) -> Run | None:
+    from emulator.client.reply import run_from_chunks
+
+    messages = entry.messages or []
+    chunks = [message.data for message in messages if message.data is not None] or _chunks_of_body(entry)
+    times_ms = [1000 * message.time - fields["started_at_ms"] for message in messages]
+    is_timed = bool(times_ms) and len(times_ms) == len(chunks) and times_ms[0] >= 0
+    times_ms = list(accumulate(times_ms, max)) if is_timed else [0.0] * len(chunks)
+    run = run_from_chunks(zip(times_ms, chunks, strict=True), **fields)
+    if not run.events:
+        return run if entry.asks_a_model and run.status == "failed" else None
+    if is_timed:
+        return run
+    # The first byte may be only the headers, so it is no TTFT.
+    metrics = from_totals(None, entry.total_ms, run.metrics.output_tokens).metrics
+    return run.changed(events=[], metrics=metrics, notes=[_UNTIMED, *run.notes])
+
+
+def _chunks_of_body(entry: _Entry) -> list[str]:
+    import httpx2
+
+    from emulator.client.framing import parse_events
+
+    if "ndjson" in entry.media_type:
+        return entry.body().decode(errors="replace").split("\n")
+    try:
+        return [event.data for event in parse_events(entry.body() + b"\n\n")]
+    except httpx2.SSEError as error:
+        raise InputError(f"A stream in the HAR cannot be read: {error}") from None
+
+
+def _json_object(data: bytes) -> dict[str, Any]:
+    """A page's other requests may carry anything."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(data), dict):
+            return value
+    return {}

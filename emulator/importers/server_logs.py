@@ -1,0 +1,69 @@
+"""The times that `ollama run --verbose` and llama.cpp's programs print after each reply."""
+
+import re
+from collections.abc import Iterator
+
+from emulator.errors import InputError
+from emulator.importers.result_file import ResultFile
+from emulator.importers.server_timings import from_server_times
+from emulator.records.run import Run
+from emulator.records.trace import check_run_count
+
+NAME = "what `ollama run --verbose` and llama.cpp print"
+_OLLAMA_LINE = re.compile(r"(prompt eval|eval) (count|cached|duration):[ \t\xa0]*(\d[\w.,]*)", re.IGNORECASE)
+_LLAMA_CPP_LINE = re.compile(r"(prompt eval|eval) time = *(\d{1,12}[.,]\d+) ms / *(\d{1,9}) (tokens|runs)")
+_GO_DURATION = re.compile(r"(\d{1,18}(?:\.\d+)?)(ns|us|µs|μs|ms|s|m|h)")
+_MS_PER_GO_UNIT = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
+
+
+def recognises(file: ResultFile) -> bool:
+    return "eval duration:" in file.text.lower() or (
+        "eval time" in file.text and bool(_LLAMA_CPP_LINE.search(file.text))
+    )
+
+
+def read(file: ResultFile) -> list[Run]:
+    check_run_count(file.text.count("eval duration") // 2 + file.text.count("eval time") // 2)
+    return [*_ollama_runs(file.text), *_llama_cpp_runs(file.text)]
+
+
+def _ollama_runs(text: str) -> Iterator[Run]:
+    figures: dict[str, float] = {}
+    for phase, kind, value in _OLLAMA_LINE.findall(text):
+        label = f"{phase} {kind}".lower()
+        figures[label] = _duration_ms(value) if label.endswith("duration") else int(re.sub(r"\D", "", value)[:18])
+        if label != "eval duration":
+            continue
+        if "eval count" not in figures:
+            raise InputError('An "eval duration" line needs the "eval count" line above it.')
+        yield from_server_times(
+            figures.get("prompt eval duration"),
+            figures["eval duration"],
+            figures["eval count"],
+            prompt_tokens=figures.get("prompt eval count"),
+            cached_tokens=figures.get("prompt eval cached"),
+        )
+        figures = {}
+
+
+def _duration_ms(duration: str) -> float:
+    duration = duration.lower().replace(",", ".")
+    if _GO_DURATION.sub("", duration):
+        raise InputError(f"{duration!r:.40} is not a duration such as 1m2.5s or 340ms.")
+    return sum(float(amount) * _MS_PER_GO_UNIT[unit] for amount, unit in _GO_DURATION.findall(duration))
+
+
+def _llama_cpp_runs(text: str) -> Iterator[Run]:
+    prompt_ms: float | None = None
+    prompt_tokens: int | None = None
+    for phase, time, count, unit in _LLAMA_CPP_LINE.findall(text):
+        ms = float(time.replace(",", "."))
+        if phase == "prompt eval":
+            prompt_ms = ms
+            prompt_tokens = int(count)
+            continue
+        # A "run" is a step after the first token. A program that generates nothing prints 0 ms.
+        tokens = int(count) + 1 if unit == "runs" else int(count)
+        if ms:
+            yield from_server_times(prompt_ms, ms, tokens, prompt_tokens=prompt_tokens)
+        prompt_ms = prompt_tokens = None

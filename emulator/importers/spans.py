@@ -1,0 +1,112 @@
+"""OpenTelemetry spans, from OTLP JSON, Jaeger's JSON, or the forms that the Python SDK's exporters write."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from emulator.importers.result_file import AnyText, ResultFile, at
+from emulator.validation import validate
+
+_CONTAINERS = (
+    *("resourceSpans", "scopeSpans", "instrumentationLibrarySpans"),
+    *("resource_spans", "scope_spans"),
+    *("batches", "data", "spans"),
+)
+_ERROR_CODES = ("2", "STATUS_CODE_ERROR", "ERROR")
+
+
+def _unix_ms(time: Any) -> Any:
+    """Nanoseconds, as a number or in a string, or an ISO 8601 date."""
+    if isinstance(time, str) and not time.isdigit():
+        try:
+            date = datetime.fromisoformat(time)
+        except ValueError:
+            raise ValueError(f"A span's time must be Unix nanoseconds or an ISO date; got {time!r:.40}.") from None
+        return 1000 * date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    return float(str(time)[:40]) / 1e6 if isinstance(time, str | int | float) and time is not True and time else None
+
+
+def _attributes(attributes: Any) -> Any:
+    """OTLP and Jaeger list them as keys with values, and OTLP wraps each value in its type's name."""
+    if not isinstance(attributes, list):
+        return attributes or {}
+    return {str(each.get("key")): _unwrapped(each.get("value")) for each in attributes if isinstance(each, dict)}
+
+
+def _unwrapped(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    inner = next(iter(value.values()), None)
+    if isinstance(inner, dict) and isinstance(inner.get("values"), list):
+        return [_unwrapped(each) for each in inner["values"]]
+    return inner
+
+
+_UnixMs = Annotated[float, BeforeValidator(_unix_ms), Field(ge=0, le=1e15)]
+
+
+class SpanEvent(BaseModel):
+    name: AnyText = ""
+    time_ms: _UnixMs | None = at("timeUnixNano", "time_unix_nano", "timestamp_ns", "timestamp")
+
+
+class Span(BaseModel):
+    name: AnyText = at("name", "operationName", default="")
+    trace_id: AnyText = at("traceId", "traceID", "trace_id", "context.trace_id", default="")
+    span_id: AnyText = at("spanId", "spanID", "span_id", "context.span_id", default="")
+    parent_id: AnyText = at(
+        "parentSpanId", "parent_span_id", "parent_id", "parent.span_id", "references.0.spanID", default=""
+    )
+    start_ms: _UnixMs = at("startTimeUnixNano", "start_time_unix_nano", "start_time_ns", "start_time", default=...)
+    end_ms: _UnixMs | None = at("endTimeUnixNano", "end_time_unix_nano", "end_time_ns", "end_time")
+    """A span that was still open when it was saved has no end."""
+    attributes: Annotated[dict[str, Any], BeforeValidator(_attributes)] = at("attributes", "tags", default={})
+    events: list[SpanEvent] | None = None
+    status_code: AnyText = at("status.code", "status.status_code", "status_code", default="")
+    status_message: AnyText = at("status.message", "status.description", "status_message", default="")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_jaeger(cls, record: Any) -> Any:
+        """Jaeger has a start and a duration, in microseconds."""
+        start, duration = record.get("startTime"), record.get("duration")
+        if "spanID" in record and isinstance(start, int) and isinstance(duration, int):
+            return record | {"start_time_ns": 1000 * start, "end_time_ns": 1000 * (start + duration)}
+        return record
+
+    def attribute(self, *names: str) -> Any:
+        """The first of these attributes that the span has."""
+        return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), None)
+
+    @property
+    def error(self) -> str | None:
+        code = self.status_code or str(self.attribute("otel.status_code"))
+        kind = self.attribute("error.type")
+        if code.upper() not in _ERROR_CODES and not kind and self.attribute("error") is not True:
+            return None
+        return self.status_message or str(self.attribute("otel.status_description") or kind or "It failed.")
+
+
+def has_spans(file: ResultFile) -> bool:
+    return any(_span_records(file.records))
+
+
+def read_spans(file: ResultFile) -> list[Span]:
+    """In order of their starts. A span that an exporter sent twice counts once."""
+    file.check_json()
+    spans = [validate(Span, record, "A span") for record in _span_records(file.records)]
+    distinct = {(span.trace_id, span.span_id or index, span.start_ms): span for index, span in enumerate(spans)}
+    return sorted(distinct.values(), key=lambda span: span.start_ms)
+
+
+def _span_records(records: list[Any], depth: int = 0) -> Iterator[dict[str, Any]]:
+    for record in records:
+        if not isinstance(record, dict):
+            continue
+        if record.keys() & {"spanId", "spanID", "span_id"} or record.keys() >= {"context", "start_time"}:
+            yield record
+        for key in _CONTAINERS:
+            if isinstance(record.get(key), list) and depth < len(_CONTAINERS):
+                yield from _span_records(record[key], depth + 1)
