@@ -74,7 +74,8 @@ class _Chunk(BaseModel):
 
 def recognises(file: ResultFile) -> bool:
     is_timed = any(map(file.has, ("eval_duration", "timings.predicted_ms", "predicted_ms")))
-    return is_timed or (file.is_json and file.has("choices"))
+    is_event_stream = file.text.lstrip().startswith(("event:", "id:", ":")) and bool(file.records)
+    return is_timed or is_event_stream or (file.is_json and file.has("choices"))
 
 
 def read(file: ResultFile) -> list[Run]:

@@ -35,9 +35,10 @@ def test_running_totals_are_one_reply(load):
     ]
 
 
-def test_a_stream_with_no_times_is_refused(load):
+@pytest.mark.parametrize("text", [stream(chunk("a", "stop")), 'event: ping\ndata: {"type": "ping"}\n\n'])
+def test_a_stream_with_no_times_is_refused(load, text):
     with pytest.raises(InputError, match="has no times"):
-        load(stream(chunk("a", "stop")))
+        load(text)
 
 
 def test_ollamas_cached_tokens_are_part_of_its_prompt(load):
