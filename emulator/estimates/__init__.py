@@ -1,0 +1,1 @@
+"""The speed of any model on any hardware, from their specifications."""

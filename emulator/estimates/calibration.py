@@ -1,0 +1,111 @@
+"""What training learnt: the cost of each part of the work, the error to expect, and the set-ups that were measured."""
+
+import math
+from functools import cache
+from typing import Literal, NamedTuple
+
+from emulator.estimates.physics import ASSUMED, Work, decode_work, prefill_work
+from emulator.estimates.request import Setup
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
+from emulator.validation import Settings
+
+Phase = Literal["decode", "prefill"]
+PHASES: tuple[Phase, ...] = ("decode", "prefill")
+CALIBRATION_PATH = asset_path("estimates", "calibration.json")
+
+
+class Load(NamedTuple):
+    prompt_tokens: int
+    """Read in the phase: 0 while decoding."""
+    depth_tokens: int
+    """Already in the cache."""
+
+    @property
+    def phase(self) -> Phase:
+        return "prefill" if self.prompt_tokens else "decode"
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens or 1
+
+    @property
+    def mean_context_tokens(self) -> float:
+        return self.depth_tokens + self.prompt_tokens / 2
+
+    def work(self, setup: Setup, offloaded_share: float = 0) -> Work:
+        if self.prompt_tokens:
+            return prefill_work(setup, self.prompt_tokens, self.depth_tokens, offloaded_share)
+        return decode_work(setup, self.depth_tokens, offloaded_share)
+
+
+def loads_of(prompt_tokens: int, depth_tokens: int) -> dict[Phase, Load]:
+    """A request's two phases. Even an empty prompt takes one step."""
+    return {"prefill": Load(max(1, prompt_tokens), depth_tokens), "decode": Load(0, depth_tokens + prompt_tokens)}
+
+
+class Spread(NamedTuple):
+    """Real speed over expected speed, at its 10th and 90th percentiles."""
+
+    slow: float
+    fast: float
+
+
+class Series(Settings):
+    """One source's measurements of one set-up."""
+
+    source: str
+    factors: tuple[tuple[Load, float], ...]
+    """Measured speed over the fitted model's, by rising context."""
+
+
+class PhaseFit(Settings):
+    log_costs: dict[str, dict[str, float]]
+    """For each part of the work, a term for all set-ups and one for each vendor and runtime. They add up."""
+    platforms: tuple[str, ...]
+    """The pairs of a device family and a runtime that were measured."""
+    spread: Spread = Spread(1, 1)
+    corrected_spread: Spread = Spread(1, 1)
+    measured: dict[str, Series] = {}
+
+    def cost(self, setup: Setup, part: str) -> float:
+        if part == ASSUMED:
+            return 1
+        return math.exp(sum(self.log_costs[part].get(group, 0) for group in groups_of(setup)))
+
+    def time_ms(self, setup: Setup, load: Load, offloaded_share: float = 0) -> float:
+        return sum(self.cost(setup, part) * ms for part, ms in load.work(setup, offloaded_share).items())
+
+    def speed(self, setup: Setup, load: Load, offloaded_share: float = 0) -> float:
+        return 1000 * load.tokens / self.time_ms(setup, load, offloaded_share)
+
+    def covers(self, setup: Setup) -> bool:
+        """Whether anything like it was measured."""
+        return platform_of(setup) in self.platforms and setup.device.count == 1
+
+
+class Calibration(Settings):
+    decode: PhaseFit
+    prefill: PhaseFit
+
+    def of(self, phase: Phase) -> PhaseFit:
+        return self.decode if phase == "decode" else self.prefill
+
+
+def groups_of(setup: Setup) -> list[str]:
+    """llama.cpp is what the other runtimes differ from, so it has no term."""
+    groups = ["all", setup.device.vendor]
+    return groups if setup.runtime == "llama.cpp" else [*groups, setup.runtime]
+
+
+def platform_of(setup: Setup) -> str:
+    return f"{setup.device.family} {'llama.cpp' if setup.runtime == 'ollama' else setup.runtime}"
+
+
+def setup_key(setup: Setup) -> str:
+    return " | ".join([setup.device.name, setup.model.name, setup.quant, setup.runtime])
+
+
+@cache
+def shipped_calibration() -> Calibration:
+    return Calibration.model_validate_json(read_text(CALIBRATION_PATH))

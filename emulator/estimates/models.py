@@ -1,0 +1,66 @@
+"""The catalogue of models, and any other model from its config."""
+
+import json
+from dataclasses import replace
+from functools import cache
+
+from emulator.errors import InputError
+from emulator.estimates.config import model_from_config
+from emulator.estimates.names import Index
+from emulator.estimates.shape import Model
+from emulator.files import hub
+from emulator.files.assets import asset_path
+from emulator.files.reading import parse_json, read_text
+
+_IGNORED = {"instruct", "it", "chat", "base", "thinking", "hf", "gguf", "meta", "nvidia", "latest"}
+_CONFIG = "config.json"
+
+
+@cache
+def list_models() -> tuple[Model, ...]:
+    rows = map(json.loads, read_text(asset_path("estimates", "models.jsonl")).splitlines())
+    return tuple(
+        replace(model_from_config(row["config"], row["name"], row["source"]), aliases=tuple(row["aliases"]))
+        for row in rows
+    )
+
+
+@cache
+def _index() -> Index[Model]:
+    return Index(list_models(), "model", {"distill"}, _IGNORED)
+
+
+def search_models(name: str, limit: int = 10) -> list[Model]:
+    return _index().search(name, limit)
+
+
+def catalogued_model(name: str) -> Model | None:
+    """The entry that a name or a Hub id spells in full."""
+    return _index().exact(name.rpartition("/")[2])
+
+
+def find_model(name: str, allow_hub: bool = True) -> Model:
+    """From the catalogue. With `allow_hub`, a name with a slash may also be a Hub id, a folder or a config file."""
+    is_address = "/" in name or "\\" in name or name.endswith(".json")
+    if not is_address:
+        return _index().find(name, "Or give its sizes" + (", or its Hub id as owner/name." if allow_hub else "."))
+    if allow_hub and (path := hub.local_path(name)):
+        config = path / _CONFIG if path.is_dir() else path
+        label = config.resolve().parent.name if config.name == _CONFIG else config.stem
+        return model_from_config(parse_json(read_text(config), config.name), label, f"its {config.name}")
+    if model := catalogued_model(name):
+        return model
+    if not allow_hub:
+        raise InputError(f"{name!r:.80} is not in the catalogue, and Hub ids are off here. Give its sizes instead.")
+    return _hub_model(name)
+
+
+def _hub_model(repo_id: str) -> Model:
+    try:
+        config = hub.cached_file(repo_id, _CONFIG) or hub.download(repo_id, _CONFIG)
+    except InputError as error:
+        nearest = "; ".join(model.name for model in search_models(repo_id.rpartition("/")[2], 3))
+        raise InputError(
+            f"{error} It also needs a {_CONFIG}, which a GGUF repository lacks. The catalogue's nearest: {nearest}."
+        ) from None
+    return model_from_config(parse_json(read_text(config), repo_id), repo_id, f"its {_CONFIG} on the Hub")

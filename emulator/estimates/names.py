@@ -1,0 +1,94 @@
+"""Finding a catalogue's entry by a name as people type it: "4090", "m2 air", "llama3.1:8b"."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher, get_close_matches
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from emulator.errors import InputError
+
+# A letter before digits ("m2", "a3b") and a "b" after them ("8b") belong to the number.
+_WORD = re.compile(r"[a-z]\d+[bsgxv](?![a-z])|[a-z]\d+|\d+(?:\.\d+)?b(?![a-z])|\d+(?:\.\d+)?|[a-z]+")
+_BRACKETS = re.compile(r"\(.*?\)")
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def aliases(self) -> tuple[str, ...]: ...
+
+
+Entry = TypeVar("Entry", bound=Named)
+
+
+class _Spelling(NamedTuple):
+    words: set[str]
+    needed: set[str]
+    """The words that tell it from its neighbours: all but the brand and what is in brackets."""
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+class Index(Generic[Entry]):
+    def __init__(self, entries: Sequence[Entry], kind: str, brands: set[str], ignored: set[str]) -> None:
+        """A name may leave out its `brands`, and may add any of the `ignored` words."""
+        self._kind = kind
+        self._ignored = ignored
+        self._spellings: list[tuple[Entry, _Spelling]] = []
+        for entry in entries:
+            for name in (entry.name, *entry.aliases):
+                needed = set(words_of(_BRACKETS.sub("", name))) - brands - ignored
+                self._spellings.append((entry, _Spelling({*words_of(name), *words_of(entry.name)}, needed)))
+        self._vocabulary = ignored.union(*(spelling.words for _, spelling in self._spellings))
+
+    def exact(self, name: str) -> Entry | None:
+        """The one entry that the name spells in full, with no word mended."""
+        return self._spelt_in_full(set(words_of(name)) - self._ignored)
+
+    def find(self, name: str, otherwise: str) -> Entry:
+        words = self._mended_words(name)
+        if entry := self._spelt_in_full(words):
+            return entry
+        matches = self._containing(words)
+        if len(matches) == 1:
+            return matches[0]
+        nearest = "; ".join(entry.name for entry in self.search(name, 6))
+        if words and matches:
+            raise InputError(f"{name!r:.80} could be several {self._kind}s. Choose one, such as: {nearest}.")
+        raise InputError(f"There is no {self._kind} called {name!r:.80}. The nearest: {nearest}. {otherwise}")
+
+    def search(self, name: str, limit: int) -> list[Entry]:
+        """The entries that have every word or, if there are none, those that look most like the name."""
+        words = self._mended_words(name)
+        if matches := self._containing(words):
+            return matches[:limit]
+        typed = " ".join(sorted(words))
+
+        def likeness(spelling: _Spelling) -> float:
+            shared = len(words & spelling.words) / len(words)
+            return shared + SequenceMatcher(None, typed, " ".join(sorted(spelling.needed))).ratio()
+
+        ranked = sorted(self._spellings, key=lambda pair: -likeness(pair[1]))
+        return list(dict.fromkeys(entry for entry, _ in ranked))[:limit]
+
+    def _mended_words(self, name: str) -> set[str]:
+        """Only letters are mended: a wrong digit names another thing."""
+        words = set()
+        for word in words_of(name[:200]):
+            if word.isalpha() and len(word) > 3 and word not in self._vocabulary:
+                word = next(iter(get_close_matches(word, sorted(self._vocabulary), 1, 0.8)), word)
+            words.add(word)
+        return words - self._ignored
+
+    def _spelt_in_full(self, words: set[str]) -> Entry | None:
+        found = {entry for entry, spelling in self._spellings if spelling.needed <= words <= spelling.words}
+        return found.pop() if len(found) == 1 else None
+
+    def _containing(self, words: set[str]) -> list[Entry]:
+        matches = [(entry, spelling) for entry, spelling in self._spellings if words <= spelling.words]
+        if words:
+            matches.sort(key=lambda pair: len(pair[1].needed - words))
+        return list(dict.fromkeys(entry for entry, _ in matches))

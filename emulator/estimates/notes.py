@@ -1,0 +1,107 @@
+"""What an estimate rests on and what it leaves out, as its profile carries them."""
+
+from dataclasses import replace
+
+from emulator.estimates.calibration import shipped_calibration
+from emulator.estimates.memory import Memory, memory_of
+from emulator.estimates.request import RUNTIME_NAMES, EstimateRequest, Setup
+from emulator.estimates.speeds import OWN_RESULT, Speed
+
+_LONGEST_MEASURED_TOKENS = 35_000
+_SURPRISING_FACTOR = 2
+
+
+def describe_basis(decode: Speed, prefill: Speed) -> str:
+    pace = _basis(decode)
+    wait = _basis(prefill)
+    return f"Pace and wait {pace}." if pace == wait else f"Pace {pace}; wait {wait}."
+
+
+def _basis(speed: Speed) -> str:
+    if speed.basis == "measured":
+        return f"measured, from {speed.source}"
+    if speed.source == OWN_RESULT:
+        return f"estimated, and corrected by {OWN_RESULT}"
+    if speed.source:
+        return f"estimated from a measurement at another length, by {speed.source}"
+    return "estimated from specifications"
+
+
+def notes_on(request: EstimateRequest, setup: Setup, memory: Memory, decode: Speed, prefill: Speed) -> list[str]:
+    context_tokens = request.depth_tokens + request.prompt_tokens
+    notes = [] if memory.fits else [_does_not_fit(setup, memory, context_tokens)]
+    limit = setup.model.max_context_tokens
+    if limit and context_tokens > limit:
+        notes.append(f"A context of {context_tokens:,} tokens is past this model's limit of {limit:,}.")
+    elif context_tokens > _LONGEST_MEASURED_TOKENS:
+        notes.append(f"No measurement has a context over {_LONGEST_MEASURED_TOKENS:,} tokens, so this is less sure.")
+    if memory.usable_gib is None:
+        notes.append("The device's memory was not given, so the model is taken to fit.")
+    notes += _correction_notes(request, setup, memory)
+    notes += _device_notes(setup, decode, prefill)
+    notes += setup.model.notes
+    if setup.model.native_quant and setup.quant != setup.model.native_quant and not request.weights_gb:
+        notes.append(f"Its experts are only published in {setup.model.native_quant}; {setup.quant} is for the rest.")
+    if request.depth_tokens:
+        notes.append(f"The figures start from {request.depth_tokens:,} tokens that are already cached.")
+    return notes
+
+
+def _does_not_fit(setup: Setup, memory: Memory, context_tokens: int) -> str:
+    device = setup.device
+    if not device.is_card:
+        rest = "is read from disk for every token"
+    elif setup.runtime == "vllm":
+        rest = "runs from system memory, which vLLM does only when it is told to"
+    else:
+        rest = "runs from system memory, if there is enough"
+    sentences = [
+        f"It does not fit: the weights and a context of {context_tokens:,} tokens need {memory.needed_gib:,.1f} GiB, "
+        f"and there is room for {memory.usable_gib:,.1f}.",
+        f"The speeds are rough, and suppose that {max(0.01, memory.offloaded_share):.0%} of it {rest}.",
+    ]
+    if memory.longest_context_tokens:
+        sentences.append(f"It fits with up to {memory.longest_context_tokens:,} tokens of context.")
+    for size in device.memory_sizes_gb:
+        if memory_of(replace(setup, device=replace(device, memory_gb=size)), context_tokens).fits:
+            sentences.append(f"It fits the {size:g} GB version.")
+            break
+    return " ".join(sentences)
+
+
+def _correction_notes(request: EstimateRequest, setup: Setup, memory: Memory) -> list[str]:
+    correction = request.correction
+    if correction is None:
+        return []
+    if not correction.is_for(setup.device):
+        return [f"Your own result is for {correction.device}, so it is not used here."]
+    if not memory.fits:
+        return ["Your own result is not used for a model that does not fit."]
+    factors = {"pace": correction.decode_factor, "prompt speed": correction.prefill_factor}
+    changes = " and ".join(f"{factor:.2f} times the {name}" for name, factor in factors.items() if factor)
+    notes = [f"Your own result, for {correction.model} {correction.quant}, had {changes} expected of it."]
+    if any(factor and not 1 / _SURPRISING_FACTOR < factor < _SURPRISING_FACTOR for factor in factors.values()):
+        notes.append("That is far off. Check that it is of that model and this device, and ran wholly on the device.")
+    return notes
+
+
+def _device_notes(setup: Setup, decode: Speed, prefill: Speed) -> list[str]:
+    device = setup.device
+    runtime = RUNTIME_NAMES[setup.runtime]
+    calibration = shipped_calibration()
+    phases = {"pace": (calibration.decode, decode), "wait": (calibration.prefill, prefill)}
+    unsure = " or ".join(name for name, (fit, speed) in phases.items() if not fit.covers(setup) and not speed.source)
+    notes = []
+    if device.count > 1 and setup.runtime == "vllm":
+        notes.append("The cards work together on each layer, over a fast link. The link's cost is assumed.")
+    elif device.count > 1:
+        notes.append(f"With {runtime} the cards take turns, so they add memory but not speed.")
+    elif unsure:
+        notes.append(f"There is no measured {unsure} for {runtime} on this kind of device, so the band is wider.")
+    if device.tflops_guessed:
+        notes.append(f"The TFLOPS were not given, so {device.tflops:,.1f} are assumed, and the wait is less sure.")
+    if device.is_nominal:
+        notes.append(f"This device's specifications are not all checked ({device.source}).")
+    if device.kind == "laptop":
+        notes.append("A laptop's speed also depends on its power limit.")
+    return notes

@@ -1,0 +1,100 @@
+"""One phase's speed with its band: from the fitted model, a published measurement or the user's own result."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from emulator.estimates.calibration import Load, PhaseFit, Series, Spread, loads_of, setup_key
+from emulator.estimates.quants import BITS, weights_of
+from emulator.estimates.request import Correction, Setup
+
+Basis = Literal["measured", "estimated"]
+OWN_RESULT = "your own result"
+
+# These are judgements, as the data has too few such cases to fit them.
+_MEASURED_SPREAD = Spread(1 / 1.15, 1.15)
+_ROUGH_SPREAD = Spread(0.5, 2)
+_UNCOVERED_WIDENING = 1.5
+_GUESSED_TFLOPS_WIDENING = 1.5
+_MEASURED_WITHIN = 1.1
+_SAME_SIZE_WITHIN = 0.05
+
+
+class Band(NamedTuple):
+    """Real figures are expected to fall below `low` one time in ten, and above `high` one time in ten."""
+
+    expected: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Speed:
+    tokens_per_s: float
+    spread: Spread
+    factor: float = 1
+    """By which a measurement moved the fitted model's speed."""
+    source: str | None = None
+    """Of that measurement."""
+    basis: Basis = "estimated"
+
+    @property
+    def band(self) -> Band:
+        return Band(self.tokens_per_s, self.tokens_per_s * self.spread.slow, self.tokens_per_s * self.spread.fast)
+
+
+def speed_of(
+    fit: PhaseFit, setup: Setup, load: Load, offloaded_share: float = 0, correction: Correction | None = None
+) -> Speed:
+    fitted = fit.speed(setup, load, offloaded_share)
+    spread = _spread(fit, setup, load)
+    if offloaded_share:
+        return Speed(fitted, Spread(min(spread.slow, _ROUGH_SPREAD.slow), max(spread.fast, _ROUGH_SPREAD.fast)))
+
+    if correction and (factor := correction.decode_factor if load.phase == "decode" else correction.prefill_factor):
+        own_load = loads_of(correction.prompt_tokens, correction.depth_tokens)[load.phase]
+        if correction.is_of(setup) and _is_near(fit, setup, load, [own_load]):
+            return Speed(fitted * factor, _MEASURED_SPREAD, factor, OWN_RESULT, "measured")
+        spread = fit.corrected_spread if correction.runtime == setup.runtime else spread
+        return Speed(fitted * factor, spread, factor, OWN_RESULT)
+
+    if series := _series_of(fit, setup):
+        factor = _factor_at(series, load)
+        if _is_near(fit, setup, load, [measured for measured, _ in series.factors]):
+            return Speed(fitted * factor, _MEASURED_SPREAD, factor, series.source, "measured")
+        return Speed(fitted * factor, spread, factor, series.source)
+    return Speed(fitted, spread)
+
+
+def _spread(fit: PhaseFit, setup: Setup, load: Load) -> Spread:
+    power = 1.0 if fit.covers(setup) else _UNCOVERED_WIDENING
+    if setup.device.tflops_guessed and load.phase == "prefill":
+        power *= _GUESSED_TFLOPS_WIDENING
+    return Spread(fit.spread.slow**power, fit.spread.fast**power)
+
+
+def _series_of(fit: PhaseFit, setup: Setup) -> Series | None:
+    if setup.device.count > 1 or setup.quant not in BITS:
+        return None
+    usual_gb = weights_of(setup.model, setup.quant).total_gb
+    is_usual_size = math.isclose(setup.weights.total_gb, usual_gb, rel_tol=_SAME_SIZE_WITHIN)
+    return fit.measured.get(setup_key(setup)) if is_usual_size else None
+
+
+def _is_near(fit: PhaseFit, setup: Setup, load: Load, measured: list[Load]) -> bool:
+    """Whether the lengths are among those measured, or so near that the model moves the speed by under a tenth."""
+    speeds = [fit.speed(setup, one) for one in measured]
+    return min(speeds) / _MEASURED_WITHIN <= fit.speed(setup, load) <= max(speeds) * _MEASURED_WITHIN
+
+
+def _factor_at(series: Series, load: Load) -> float:
+    """A straight line between the nearest measurements, and level beyond them."""
+    points = [(measured.mean_context_tokens, factor) for measured, factor in series.factors]
+    context = load.mean_context_tokens
+    if context <= points[0][0]:
+        return points[0][1]
+    for (start, start_factor), (end, end_factor) in pairwise(points):
+        if context <= end:
+            return start_factor + (end_factor - start_factor) * (context - start) / (end - start)
+    return points[-1][1]

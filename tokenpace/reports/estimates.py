@@ -1,0 +1,150 @@
+"""An estimate in words and figures, for the page and the command line."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from emulator.estimates.budget import Budget
+from emulator.estimates.devices import list_devices
+from emulator.estimates.estimate import Estimate
+from emulator.estimates.models import list_models
+from emulator.estimates.notes import describe_basis
+from emulator.estimates.quants import BITS
+from emulator.estimates.request import RUNTIME_NAMES
+from emulator.estimates.speeds import Band
+from tokenpace.reports.formatting import Figure, Table
+
+_BAND_MEANING = "The range is expected to hold eight real machines in ten."
+
+
+def _speed(tokens_per_s: float) -> str:
+    """No more digits than an estimate can bear."""
+    return f"{float(f'{tokens_per_s:.3g}'):,.0f}" if tokens_per_s >= 10 else f"{tokens_per_s:.2g}"
+
+
+def _wait(ms: float) -> str:
+    if ms < 995:
+        return f"{ms:.0f} ms"
+    return f"{_speed(ms / 1000)} s" if ms < 120_000 else f"{_speed(ms / 60_000)} min"
+
+
+def _with_range(band: Band, write: Callable[[float], str]) -> str:
+    return f"{write(band.expected)} ({write(band.low)} to {write(band.high)})"
+
+
+def estimate_sentence(estimate: Estimate) -> str:
+    request = estimate.request
+    verdict = "" if estimate.fits else "It does not fit in memory, so these speeds are rough. "
+    cached = f" on top of {request.depth_tokens:,} cached" if request.depth_tokens else ""
+    return (
+        f"{verdict}{estimate.name}, with {RUNTIME_NAMES[request.runtime]}: about {_wait(estimate.ttft_ms.expected)} "
+        f"to read {request.prompt_tokens:,} tokens{cached}, "
+        f"then {_speed(estimate.decode_tps.expected)} tokens a second."
+    )
+
+
+def estimate_figures(estimate: Estimate) -> list[Figure]:
+    memory = estimate.memory
+    room = "" if memory.usable_gib is None else f" of {memory.usable_gib:,.1f}"
+    figures = [
+        Figure("TTFT", _with_range(estimate.ttft_ms, _wait), f"The wait for the first token. {_BAND_MEANING}"),
+        Figure("Output tok/s", _with_range(estimate.decode_tps, _speed), f"As the reply starts. {_BAND_MEANING}"),
+        Figure("Prefill tok/s", _with_range(estimate.prefill_tps, _speed), f"Reading the prompt. {_BAND_MEANING}"),
+        Figure(
+            "Memory",
+            f"{memory.needed_gib:,.1f}{room} GiB",
+            f"{memory.weights_gib:,.1f} GiB of weights and {memory.cache_gib:,.1f} of KV cache, in the room left.",
+        ),
+    ]
+    if memory.longest_context_tokens is not None:
+        meaning = "That fits in memory, up to the model's own limit."
+        figures.append(Figure("Longest context", f"{memory.longest_context_tokens:,} tokens", meaning))
+    return figures
+
+
+def estimate_basis(estimate: Estimate) -> str:
+    """Whether it was measured, and by whom."""
+    return describe_basis(estimate.decode, estimate.prefill)
+
+
+def estimate_document(estimate: Estimate) -> dict[str, Any]:
+    setup = estimate.setup
+    memory = estimate.memory
+    return {
+        "decode_tps": estimate.decode_tps._asdict(),
+        "prefill_tps": estimate.prefill_tps._asdict(),
+        "ttft_ms": estimate.ttft_ms._asdict(),
+        "fits": estimate.fits,
+        "basis": estimate.basis,
+        "prefill_basis": estimate.prefill.basis,
+        "source": estimate_basis(estimate),
+        "model": setup.model.name,
+        "quant": setup.quant,
+        "device": setup.device.label,
+        "device_source": setup.device.source,
+        "runtime": setup.runtime,
+        "weights_gb": setup.weights.total_gb,
+        "cache_gib": memory.cache_gib,
+        "needed_gib": memory.needed_gib,
+        "usable_gib": memory.usable_gib,
+        "longest_context_tokens": memory.longest_context_tokens,
+        "notes": estimate.notes,
+    }
+
+
+def budget_sentence(estimates: Sequence[Estimate], budget: Budget) -> str:
+    if not estimates:
+        return (
+            "No device in the catalogue holds this model and meets the budget. "
+            "Loosen the budget, allow more cards, or take a smaller quantisation."
+        )
+    limits = []
+    if budget.max_ttft_ms:
+        limits.append(f"a first token within {budget.max_ttft_ms:,g} ms")
+    if budget.min_tps:
+        limits.append(f"{budget.min_tps:,g} tokens a second")
+    first = estimates[0]
+    subject = "1 device holds" if len(estimates) == 1 else f"{len(estimates)} devices hold"
+    goal = f" and should give {' and '.join(limits)}" if limits else ""
+    model = f"{first.setup.model.name} {first.setup.quant}"
+    return f"{subject} {model}{goal}, with a prompt of {first.request.prompt_tokens:,} tokens."
+
+
+def budget_table(estimates: Sequence[Estimate], budget: Budget) -> Table:
+    rows = [
+        [
+            estimate.setup.device.label,
+            _with_range(estimate.ttft_ms, _wait),
+            _with_range(estimate.decode_tps, _speed),
+            estimate.basis,
+            "safely" if budget.is_safely_met(estimate) else "narrowly",
+        ]
+        for estimate in estimates
+    ]
+    return Table(budget_sentence(estimates, budget), ["Device", "TTFT", "Output tok/s", "Pace is", "Meets it"], rows)
+
+
+def device_table() -> Table:
+    rows = [
+        [
+            device.name,
+            ", ".join(f"{size:g}" for size in device.memory_sizes_gb),
+            f"{device.bandwidth_gb_s:g}",
+            f"{device.tflops:g}",
+            "nominal" if device.is_nominal else "checked",
+        ]
+        for device in list_devices()
+    ]
+    return Table(f"{len(rows)} devices", ["Device", "Memory GB", "GB/s", "TFLOPS", "Specifications"], rows)
+
+
+def model_table() -> Table:
+    rows = [
+        [model.name, f"{model.params_b:.1f}", f"{model.active_params_b:.1f}", f"{model.max_context_tokens:,}"]
+        for model in list_models()
+    ]
+    return Table(f"{len(rows)} models", ["Model", "Billions", "Active", "Longest context"], rows)
+
+
+def quant_table() -> Table:
+    rows = [[name, f"{bits:g}"] for name, bits in BITS.items()]
+    return Table(f"{len(rows)} quantisations", ["Name", "Bits a weight"], rows)
