@@ -20,7 +20,7 @@ _MIXES = {" - Small": "_S", " - Medium": "_M", " - Large": "_L"}
 _SIZES = re.compile(r"(?<![\d.])(\d{1,4}(?:\.\d+)?)([BM])(?:[.-]A(\d{1,3}(?:\.\d+)?)B)?\b", re.IGNORECASE)
 
 
-def correct(
+def correct_estimates(
     request: EstimateRequest,
     runs: Sequence[Run],
     *,
