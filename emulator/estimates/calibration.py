@@ -61,7 +61,7 @@ class Series(Settings):
 
 class PhaseFit(Settings):
     log_costs: dict[str, dict[str, float]]
-    """For each part of the work, a term for all set-ups and one for each vendor and runtime. They add up."""
+    """For each part of the work, a term for all set-ups and one for each vendor, family and runtime. They add up."""
     platforms: tuple[str, ...]
     """The pairs of a device family and a runtime that were measured."""
     spread: Spread = Spread(1, 1)
@@ -94,7 +94,7 @@ class Calibration(Settings):
 
 def groups_of(setup: Setup) -> list[str]:
     """llama.cpp is what the other runtimes differ from, so it has no term."""
-    groups = ["all", setup.device.vendor]
+    groups = ["all", setup.device.vendor, f"{setup.device.family} family"]
     return groups if setup.runtime == "llama.cpp" else [*groups, setup.runtime]
 
 

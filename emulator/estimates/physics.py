@@ -3,6 +3,8 @@
 A time is the sum of its parts, each multiplied by a fitted cost: 1.25 for a part that runs at 80% of the peak.
 """
 
+import math
+
 from emulator.estimates.devices import FAMILIES
 from emulator.estimates.request import Setup
 from emulator.estimates.shape import CACHE_BYTES_PER_VALUE
@@ -13,6 +15,7 @@ ASSUMED = "assumed"
 
 _BATCH_TOKENS = {"llama.cpp": 512, "ollama": 512, "mlx": 2048, "vllm": 8192}
 _LAYER_MS = 0.05  # A few dozen kernel launches.
+_ACTIVATION_BYTES = 150
 _TILE_TOKENS = 32  # An expert's tokens are padded to whole tiles.
 _HANDOVER_MS = 0.15
 _ALL_REDUCE_MS = 0.02
@@ -55,6 +58,10 @@ def prefill_work(setup: Setup, prompt_tokens: float, depth_tokens: float, offloa
         group.layers * group.flops * (group.pairs(depth_tokens + prompt_tokens) - group.pairs(depth_tokens)) / 1e9
         for group in model.attention
     )
+    layer_params_b = model.active_params_b - model.output_params_b
+    # A layer of width w has about 12 w^2 weights, and passes a few dozen vectors of that width through memory.
+    width = math.sqrt(layer_params_b * 1e9 / model.layers / 12)
+    activations_gb = prompt_tokens * model.layers * width * _ACTIVATION_BYTES / 1e9
     family = FAMILIES[setup.device.family]
     speedup = family.library_speedup if setup.runtime == "vllm" else family.quantised_speedup
     cards = _parallel_cards(setup)
@@ -62,7 +69,8 @@ def prefill_work(setup: Setup, prompt_tokens: float, depth_tokens: float, offloa
     offload_gb_s = _PCIE_GB_S if setup.device.is_card else _DISK_GB_S
     return {
         "weights": 1000 * batches * batch_gb / (setup.device.bandwidth_gb_s * cards),
-        "arithmetic": 2 * (model.active_params_b - model.output_params_b) * prompt_tokens / gflop_per_ms,
+        "arithmetic": 2 * layer_params_b * prompt_tokens / gflop_per_ms,
+        "activations": 1000 * activations_gb / (setup.device.bandwidth_gb_s * cards),
         "layers": batches * model.layers * _LAYER_MS,
         "routing": batches * 2 * model.expert_params_b * experts_touched * _TILE_TOKENS / gflop_per_ms,
         "attention": pairs_gflop / gflop_per_ms,

@@ -33,10 +33,10 @@ Factors = list[tuple[Measurement, float]]
 # What each part is expected to cost before any data: 1.25 is 80% of the peak.
 _PRIOR_COSTS: dict[Phase, dict[str, float]] = {
     "decode": {"weights": 1.25, "arithmetic": 1, "layers": 1, "routing": 0.5, "cache": 1.5, "attention": 1},
-    "prefill": {"weights": 1.25, "arithmetic": 2, "layers": 2, "routing": 1, "attention": 2.5},
+    "prefill": {"weights": 1.25, "arithmetic": 2, "activations": 1, "layers": 2, "routing": 1, "attention": 2.5},
 }
 # How far a logarithm may stray. Memory is read at much the same share of its peak everywhere; the rest varies more.
-_WEIGHTS_DEVIATION = 0.15
+_WEIGHTS_DEVIATION = 0.05
 _OTHER_DEVIATION = 0.6
 _ROW_DEVIATION = 0.15
 _STEPS = 30
