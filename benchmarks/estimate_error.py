@@ -5,23 +5,19 @@ python -m benchmarks.estimate_error single_stream.csv [--unseen FILE]
 
 import argparse
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from emulator.estimates.calibration import PHASES, PhaseFit
-from emulator.estimates.devices import typed_device
-from emulator.estimates.measurements import MORE_MEASUREMENTS, Measurement, read_measurements
-from emulator.estimates.quants import weights_of
-from emulator.estimates.shape import typed_model
+from emulator.estimates.measurements import MORE_MEASUREMENTS, Measurement, as_typed, read_measurements
 from emulator.estimates.speeds import Band, speed_of
 from emulator.estimates.training import (
     corrected_factors,
     device_of,
     fit_with_bands,
     grouped,
-    speed_factors,
+    speed_factor,
     training_rows,
 )
 
@@ -53,16 +49,6 @@ def score(folds: Folds, keep: Callable[[Measurement], bool] = lambda row: row.is
     ]
 
 
-def as_typed(row: Measurement) -> Measurement:
-    """As if neither the model nor the device were in a catalogue."""
-    setup = row.setup
-    known = setup.model
-    model = typed_model(known.params_b, known.active_params_b if known.expert_params_b else None)
-    device = typed_device(setup.device.vendor, setup.device.bandwidth_gb_s, setup.device.tflops, None)
-    weights = weights_of(model, setup.quant, setup.weights.total_gb)
-    return replace(row, setup=replace(setup, model=model, weights=weights, device=device))
-
-
 def rule_error(row: Measurement, size_gb: float) -> float:
     return abs(0.55 * row.setup.device.bandwidth_gb_s / size_gb / row.tokens_per_s - 1)
 
@@ -86,7 +72,7 @@ def show(label: str, scores: Sequence[Score]) -> None:
 def show_correction(folds: Folds) -> None:
     before, after, held = [], [], []
     for fit, rows in folds:
-        factors = speed_factors(fit, [row for row in rows if row.is_ordinary])
+        factors = [(row, speed_factor(fit, row)) for row in rows if row.is_ordinary]
         uncorrected = dict(factors)
         left_by_row: dict[Measurement, list[float]] = {}
         for row, factor in corrected_factors(factors):

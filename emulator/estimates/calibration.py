@@ -65,6 +65,7 @@ class PhaseFit(Settings):
     platforms: tuple[str, ...]
     """The pairs of a device family and a runtime that were measured."""
     spread: Spread = Spread(1, 1)
+    typed_spread: Spread = Spread(1, 1)
     corrected_spread: Spread = Spread(1, 1)
     measured: dict[str, Series] = {}
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from emulator.errors import InputError
 from emulator.estimates.names import Index
+from emulator.estimates.shape import TYPED
 from emulator.files.assets import asset_path
 from emulator.files.reading import read_text
 
@@ -170,6 +171,6 @@ def typed_device(vendor: Vendor, bandwidth_gb_s: float, tflops: float | None, me
         memory_gb=memory_gb,
         bandwidth_gb_s=bandwidth_gb_s,
         tflops=tflops or bandwidth_gb_s * _TYPICAL_TFLOPS_PER_GB_S[vendor],
-        source="as typed",
+        source=TYPED,
         tflops_guessed=tflops is None,
     )

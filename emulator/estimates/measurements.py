@@ -7,7 +7,7 @@ from pathlib import Path
 
 from emulator.errors import InputError
 from emulator.estimates.calibration import Load
-from emulator.estimates.devices import find_device
+from emulator.estimates.devices import find_device, typed_device
 from emulator.estimates.memory import memory_of
 from emulator.estimates.models import catalogued_model
 from emulator.estimates.physics import Work
@@ -57,6 +57,16 @@ class Measurement:
     def is_ordinary(self) -> bool:
         """Not a card on a slow host, and not one that may have shared the work with the CPU."""
         return "slow host" not in self.note and "memory" not in self.note
+
+
+def as_typed(row: Measurement) -> Measurement:
+    """As if neither the model nor the device were in a catalogue."""
+    setup = row.setup
+    known = setup.model
+    model = typed_model(known.params_b, known.active_params_b if known.expert_params_b else None)
+    device = typed_device(setup.device.vendor, setup.device.bandwidth_gb_s, setup.device.tflops, None)
+    weights = weights_of(model, setup.quant, setup.weights.total_gb)
+    return replace(row, setup=replace(setup, model=model, weights=weights, device=device))
 
 
 def read_measurements(*paths: Path) -> list[Measurement]:

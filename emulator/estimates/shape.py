@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 
 CACHE_BYTES_PER_VALUE = 2
+TYPED = "as typed"
+"""The source of a model or a device that is known only by a few figures."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def typed_model(params_b: float, active_params_b: float | None = None) -> Model:
     output_b = min(0.15 * active_b, 130_000 * width / 1e9)
     return Model(
         name=f"{params_b:g}B model" + (f" with {active_b:g}B active" if expert_b else ""),
-        source="as typed",
+        source=TYPED,
         params_b=params_b,
         # A large dense model has an input table of its own, which its total counts.
         active_params_b=active_b - output_b if not expert_b and params_b > 5 else active_b,

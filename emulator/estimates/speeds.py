@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from emulator.estimates.calibration import Load, PhaseFit, Series, Spread, loads_of, setup_key
 from emulator.estimates.quants import BITS, weights_of
 from emulator.estimates.request import Correction, Setup
+from emulator.estimates.shape import TYPED
 
 Basis = Literal["measured", "estimated"]
 OWN_RESULT = "your own result"
@@ -71,7 +72,8 @@ def _spread(fit: PhaseFit, setup: Setup, load: Load) -> Spread:
     power = 1.0 if fit.covers(setup) else _UNCOVERED_WIDENING
     if setup.device.tflops_guessed and load.phase == "prefill":
         power *= _GUESSED_TFLOPS_WIDENING
-    return Spread(fit.spread.slow**power, fit.spread.fast**power)
+    spread = fit.typed_spread if TYPED in (setup.model.source, setup.device.source) else fit.spread
+    return Spread(spread.slow**power, spread.fast**power)
 
 
 def _series_of(fit: PhaseFit, setup: Setup) -> Series | None:

@@ -22,7 +22,7 @@ from emulator.estimates.calibration import (
     platform_of,
     setup_key,
 )
-from emulator.estimates.measurements import CREDITS, MORE_MEASUREMENTS, Measurement, read_measurements
+from emulator.estimates.measurements import CREDITS, MORE_MEASUREMENTS, Measurement, as_typed, read_measurements
 from emulator.estimates.physics import ASSUMED
 from emulator.files.writing import write_atomically
 
@@ -101,16 +101,8 @@ def fit_costs(rows: Sequence[Measurement]) -> PhaseFit:
     return PhaseFit(log_costs=log_costs, platforms=tuple(sorted({platform_of(row.setup) for row in rows})))
 
 
-def speed_factors(fit: PhaseFit, rows: Iterable[Measurement]) -> Factors:
-    return [(row, row.tokens_per_s / fit.speed(row.setup, row.load, row.offloaded_share)) for row in rows]
-
-
-def held_out_factors(rows: Sequence[Measurement]) -> Factors:
-    """Each device's rows against a fit without that device."""
-    factors = []
-    for device, held_out in grouped(rows, device_of).items():
-        factors += speed_factors(fit_costs([row for row in rows if device_of(row) != device]), held_out)
-    return factors
+def speed_factor(fit: PhaseFit, row: Measurement) -> float:
+    return row.tokens_per_s / fit.speed(row.setup, row.load, row.offloaded_share)
 
 
 def corrected_factors(factors: Factors) -> Factors:
@@ -138,10 +130,18 @@ def _spread(factors: Factors) -> Spread:
 
 
 def fit_with_bands(rows: Sequence[Measurement]) -> PhaseFit:
-    factors = held_out_factors(rows)
+    """The bands come from each device's rows against a fit without that device."""
+    factors: Factors = []
+    typed: Factors = []
+    for device, held_out in grouped(rows, device_of).items():
+        fit = fit_costs([row for row in rows if device_of(row) != device])
+        factors += [(row, speed_factor(fit, row)) for row in held_out]
+        typed += [(row, speed_factor(fit, as_typed(row))) for row in held_out]
     spread = _spread(factors)
     corrected = corrected_factors(factors)
-    return fit_costs(rows).changed(spread=spread, corrected_spread=_spread(corrected) if corrected else spread)
+    return fit_costs(rows).changed(
+        spread=spread, typed_spread=_spread(typed), corrected_spread=_spread(corrected) if corrected else spread
+    )
 
 
 def _measured_setups(fit: PhaseFit, rows: Sequence[Measurement]) -> dict[str, Series]:

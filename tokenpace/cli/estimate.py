@@ -90,7 +90,9 @@ def estimate(
         depth_tokens=depth_tokens,
     )
     if result:
-        asked = correction.correct_estimates(asked, tokenpace.import_runs(result), model=result_model, quant=result_quant)
+        asked = correction.correct_estimates(
+            asked, tokenpace.import_runs(result), model=result_model, quant=result_quant
+        )
     elif result_model or result_quant:
         raise InputError("--result-model and --result-quant describe a file. Give it with --result.")
 

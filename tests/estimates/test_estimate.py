@@ -1,0 +1,211 @@
+import json
+
+import pytest
+
+import tokenpace
+from emulator.errors import InputError
+from emulator.estimates.budget import Budget, devices_within
+from emulator.estimates.correction import correct_estimates
+from emulator.estimates.estimate import estimate
+from emulator.estimates.request import EstimateRequest
+
+LLAMA = {"model": "Llama 3.1 8B"}
+BENCH = """\
+| model | size | params | backend | ngl | test | t/s |
+| --- | ---: | ---: | --- | --: | ---: | ---: |
+| {0} | 4.58 GiB | 8.03 B | CUDA | 99 | pp512 | 4000.00 ± 9.00 |
+| {0} | 4.58 GiB | 8.03 B | CUDA | 99 | tg128 | 100.00 ± 0.10 |
+"""
+OLLAMA = "prompt eval count: 12 token(s)\nprompt eval duration: 90ms\neval count: 101 token(s)\neval duration: 1s\n"
+
+
+@pytest.fixture
+def result(tmp_path):
+    def save(text):
+        path = tmp_path / "result.txt"
+        path.write_text(text, "utf-8")
+        return path
+
+    return save
+
+
+def test_a_set_up_that_was_published_is_measured_and_names_its_source():
+    found = estimate(model="gpt-oss 20b", device="m2 ultra", prompt_tokens=2048, depth_tokens=8192)
+    assert found.prefill_tps.expected == pytest.approx(1989.82, rel=0.002)
+    assert 109.75 < found.decode_tps.expected < 117.39
+    assert found.basis == "measured"
+    assert "measured, from ggml-org/llama.cpp" in found.profile().source
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"quant": "Q8_0"}, {"runtime": "ollama"}, {"weights_gb": 9}, {"bandwidth_gb_s": 500}, {"depth_tokens": 30_000}],
+)
+def test_any_other_set_up_is_estimated(change):
+    measured = {"model": "Qwen2.5 7B", "device": "4080"}
+    assert estimate(**measured).basis == "measured"
+    assert estimate(**measured, **change).basis == "estimated"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {**LLAMA, "device": "m1 air 16gb", "prompt_tokens": 8000},
+        {"model": "gemma 3 27b", "device": "4090", "prompt_tokens": 3000, "depth_tokens": 9000},
+        {"model": "gpt-oss 120b", "device": "dgx spark", "prompt_tokens": 1},
+        {"model": "deepseek r1", "device": "pi 5", "prompt_tokens": 100},
+        {"params_b": 30, "active_params_b": 3, "vendor": "amd", "bandwidth_gb_s": 500},
+        {"model": "llama 3.3 70b", "device": "4x h100", "runtime": "vllm"},
+    ],
+)
+def test_the_profile_plays_the_estimate_and_its_band(settings):
+    found = estimate(**settings)
+    prompt_tokens = found.request.prompt_tokens
+    edges = {None: ("expected", "expected"), "slow": ("high", "low"), "fast": ("low", "high")}
+    assert found.decode_tps.low < found.decode_tps.expected < found.decode_tps.high
+    for edge, (wait, pace) in edges.items():
+        profile = found.profile(edge)
+        assert profile.wait_ms(prompt_tokens) == pytest.approx(getattr(found.ttft_ms, wait))
+        assert 1000 / profile.step_ms(prompt_tokens) == pytest.approx(getattr(found.decode_tps, pace))
+
+
+def test_a_profile_slows_with_context_as_a_new_estimate_does():
+    profile = estimate(**LLAMA, device="m2 max").profile()
+    long = estimate(**LLAMA, device="m2 max", prompt_tokens=32_000)
+    assert profile.step_ms(32_000) > 1.5 * profile.step_ms(0)
+    assert 1000 / profile.step_ms(32_000) == pytest.approx(long.decode_tps.expected)
+    assert profile.wait_ms(32_000) == pytest.approx(long.ttft_ms.expected, rel=0.1)
+
+
+def test_a_model_that_does_not_fit_says_so_first_and_is_rough():
+    found = estimate(**LLAMA, device="m1 air", prompt_tokens=128_000)
+    profile = found.profile()
+    assert not found.fits
+    assert profile.source.startswith("Does not fit")
+    assert profile.notes[0].startswith("It does not fit") and "rough" in profile.notes[0]
+    assert found.decode_tps.high / found.decode_tps.low >= 4
+    assert found.decode_tps.expected < estimate(**LLAMA, device="m1 air").decode_tps.expected / 10
+
+
+def test_the_longest_context_is_the_last_that_fits():
+    longest = estimate(**LLAMA, device="3060").memory.longest_context_tokens
+    assert estimate(**LLAMA, device="3060", prompt_tokens=longest).fits
+    assert not estimate(**LLAMA, device="3060", prompt_tokens=1, depth_tokens=longest).fits
+    assert estimate(**LLAMA, device="h100").memory.longest_context_tokens == 131_072
+    assert "past this model's limit" in estimate(**LLAMA, device="h100", prompt_tokens=200_000).notes[0]
+
+
+def test_cards_add_memory_and_only_vllm_adds_their_speed():
+    def pace(device, runtime):
+        return estimate(model="qwen3 32b", device=device, runtime=runtime).decode_tps.expected
+
+    assert not estimate(model="llama 3.3 70b", device="3090").fits
+    assert estimate(model="llama 3.3 70b", device="3090", device_count=2).fits
+    assert pace("2x h200", "llama.cpp") == pytest.approx(pace("h200", "llama.cpp"), rel=0.02)
+    assert 1.3 < pace("2x h200", "vllm") / pace("h200", "vllm") < 2
+
+
+def test_typed_figures_come_close_to_the_catalogue():
+    typed = estimate(params_b=8, vendor="NVIDIA", bandwidth_gb_s=936, tflops=35.6, memory_gb=24)
+    listed = estimate(**LLAMA, device="3090")
+    assert typed.decode_tps.expected == pytest.approx(listed.decode_tps.expected, rel=0.1)
+    assert typed.ttft_ms.expected == pytest.approx(listed.ttft_ms.expected, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"params_b": 0, "device": "4090"}, "Parameters"),
+        ({"params_b": float("nan"), "device": "4090"}, "Parameters"),
+        ({"params_b": 3, "active_params_b": 4, "device": "4090"}, "exceed the total"),
+        ({"device": "4090"}, "Give a model"),
+        ({**LLAMA, "params_b": 8, "device": "4090"}, "not both"),
+        ({**LLAMA, "vendor": "amd"}, "bandwidth"),
+        ({**LLAMA, "device": "4090", "runtime": "mlx"}, "MLX on NVIDIA"),
+        ({**LLAMA, "device": "4090", "prompt_tokens": -1}, "Prompt tokens"),
+    ],
+)
+def test_bad_input_names_its_cause(settings, said):
+    with pytest.raises(InputError, match=said):
+        estimate(**settings)
+
+
+def test_a_result_corrects_other_models_on_its_device_alone_and_survives_a_link(result):
+    request = EstimateRequest(model="qwen3 14b", device="3090")
+    runs = tokenpace.import_runs(result(BENCH.format("llama 8B Q4_K - Medium")))
+    corrected = EstimateRequest.model_validate_json(
+        correct_estimates(request, runs, model="llama 3.1 8b").model_dump_json()
+    )
+
+    own = estimate(corrected, **LLAMA)
+    assert own.basis == "measured"
+    assert (own.decode_tps.expected, own.prefill_tps.expected) == pytest.approx((100, 4000), rel=0.001)
+    factor = 100 / estimate(request, **LLAMA).decode_tps.expected
+    other = estimate(corrected)
+    assert other.basis == "estimated"
+    assert other.decode_tps.expected == pytest.approx(factor * estimate(request).decode_tps.expected, rel=0.001)
+    assert estimate(corrected, device="4080").decode_tps == estimate(request, device="4080").decode_tps
+
+
+@pytest.mark.parametrize(
+    ("printed", "model", "quant"),
+    [
+        ("llama 8B Q4_K - Medium", "8B model", "Q4_K_M"),
+        ("qwen3 8B IQ4_XS - 4.25 bpw", "Qwen3 8B", "IQ4_XS"),
+        ("qwen3moe 30B.A3B Q3_K - Small", "30B model with 3B active", "Q3_K_S"),
+        ("gpt-oss 20B MXFP4 MoE", "gpt-oss 20B", "MXFP4"),
+        ("llama3.1:8b-instruct-q8_0", "Llama 3.1 8B", "Q8_0"),
+        ("Meta-Llama-3.1-8B-Instruct-Q6_K.gguf", "Llama 3.1 8B", "Q6_K"),
+        ("gemma3:4b", "Gemma 3 4B", "Q4_K_M"),
+    ],
+)
+def test_a_result_names_its_model_and_quantisation(result, printed, model, quant):
+    runs = tokenpace.import_runs(result(BENCH.format(printed)))
+    correction = correct_estimates(EstimateRequest(**LLAMA, device="3090"), runs).correction
+    assert (correction.model, correction.quant) == (model, quant)
+
+
+def test_ollama_needs_its_model_named_and_its_short_prompt_corrects_nothing(result):
+    request = EstimateRequest(**LLAMA, device="3090", runtime="ollama")
+    runs = tokenpace.import_runs(result(OLLAMA))
+    with pytest.raises(InputError, match="does not name its model"):
+        correct_estimates(request, runs)
+    with pytest.raises(InputError, match="does not fit"):
+        correct_estimates(request, runs, model="llama 3.3 70b")
+    corrected = correct_estimates(request, runs, model="llama3.1:8b")
+    assert estimate(corrected, prompt_tokens=12).decode_tps.expected == pytest.approx(100, rel=0.02)
+    assert estimate(corrected).ttft_ms == estimate(request).ttft_ms
+
+
+def test_the_devices_within_a_budget_meet_it_and_each_can_be_asked_for_again():
+    request = EstimateRequest(model="llama 3.3 70b")
+    found = devices_within(request, Budget(max_ttft_ms=8000, min_tps=9, max_cards=2))
+    labels = [one.setup.device.label for one in found]
+    paces = [one.decode_tps.expected for one in found]
+    assert {"2 × NVIDIA RTX 3090", "NVIDIA H100 SXM", "Apple M2 Ultra, 64 GB"} <= set(labels)
+    assert not {"NVIDIA RTX 3090", "2 × NVIDIA H100 SXM", "NVIDIA GB10 (DGX Spark)"} & set(labels)
+    assert paces == sorted(paces, reverse=True) and paces[-1] >= 9
+    for one in found:
+        assert one.fits and one.ttft_ms.expected <= 8000
+        assert estimate(one.request) == one
+    assert devices_within(request, Budget(min_tps=5000)) == []
+
+
+def test_the_command_prints_the_agreed_json_and_saves_a_profile(cli, tmp_path):
+    path = tmp_path / "profile.json"
+    done = cli("estimate", "--model", "llama 3.1 8b", "--device", "m2 air", "--quant", "4-bit", "--json", "--out", path)
+    document = json.loads(done.stdout)
+    assert (document["fits"], document["basis"]) == (True, "estimated")
+    for key in ("decode_tps", "prefill_tps", "ttft_ms"):
+        assert document[key]["low"] < document[key]["expected"] < document[key]["high"]
+    assert tokenpace.load_profile(path).wait_ms(512) == pytest.approx(document["ttft_ms"]["expected"])
+
+
+def test_the_command_words_a_misfit_a_correction_a_budget_and_a_mistake(cli, result):
+    assert cli("estimate", "--params-b", 70, "--device", "4090").stdout.startswith("It does not fit")
+    bench = result(BENCH.format("llama 8B Q4_0"))
+    assert "corrected by your own" in cli("estimate", "--params-b", 14, "--device", "3090", "--result", bench).stdout
+    assert "NVIDIA RTX 4090" in cli("estimate", "--params-b", 8, "--max-ttft-ms", 1000, "--min-tps", 30).stdout
+    assert "Qwen3 8B" in cli("estimate", "--list", "models").stdout
+    mistake = cli("estimate", "--params-b", 8, "--device", "rtx 4095")
+    assert mistake.code == 2 and "RTX 4090" in mistake.stderr

@@ -1,0 +1,44 @@
+from dataclasses import replace
+
+import pytest
+
+from emulator.estimates.calibration import PHASES, Load, shipped_calibration
+from emulator.estimates.measurements import MORE_MEASUREMENTS, Measurement, read_measurements
+from emulator.estimates.request import EstimateRequest, resolve
+from emulator.estimates.training import fit_costs, fit_with_bands, speed_factor, train
+
+
+def made_up(device, luck=1):
+    """Rows of a world where memory runs at 80% of its peak, and each layer costs 0.15 ms."""
+    rows = []
+    for model in ("llama 3.2 1b", "llama 3.2 3b", "qwen3 8b", "qwen3 14b"):
+        setup = resolve(EstimateRequest(model=model, device=device))
+        ms = 1000 * setup.weights.active_gb / setup.device.bandwidth_gb_s / 0.8 + 0.15 * setup.model.layers
+        rows.append(Measurement("made up", "llama.cpp", setup, Load(0, 0), luck * 1000 / ms, is_exact=True))
+    return rows
+
+
+def test_the_fit_carries_over_to_another_device_despite_an_outlier():
+    rows = [row for device in ("3060", "3090", "4070", "4090") for row in made_up(device)]
+    fit = fit_costs([*rows, replace(rows[0], tokens_per_s=1)])
+    assert [speed_factor(fit, row) for row in made_up("5080")] == pytest.approx([1] * 4, abs=0.08)
+
+
+def test_the_band_is_as_wide_as_devices_differ():
+    def spread(luck):
+        return fit_with_bands(
+            made_up("3060", luck) + made_up("3090") + made_up("4070") + made_up("4090", 1 / luck)
+        ).spread
+
+    assert spread(1).fast / spread(1).slow < 1.25
+    assert spread(1.4).fast / spread(1.4).slow > 1.8
+
+
+def test_what_ships_is_what_training_gives(shared):
+    trained = train(read_measurements(shared("data", "devices", "single_stream.csv"), MORE_MEASUREMENTS))
+    for phase in PHASES:
+        shipped = shipped_calibration().of(phase)
+        assert trained.of(phase).spread == pytest.approx(shipped.spread, abs=0.005)
+        assert trained.of(phase).measured.keys() == shipped.measured.keys()
+        for part, terms in shipped.log_costs.items():
+            assert trained.of(phase).log_costs[part] == pytest.approx(terms, abs=0.005)
