@@ -140,11 +140,11 @@ def find_device(name: str) -> Device:
     if counted := _COUNT.search(text):
         count = int(counted[1] or counted[2])
         text = _COUNT.sub("", text).strip()
-    device = _index().exact(text)  # Some cards have their memory in their name.
+    device = _index().exact(text)  # Some versions are told apart by their memory.
     if device is None:
         device = _index().find(_MEMORY.sub("", text).strip() or name, "Or give a vendor and a memory bandwidth.")
-        if sizes := _MEMORY.findall(text):
-            device = replace(device, memory_gb=float(sizes[-1]))
+    if sizes := _MEMORY.findall(text):
+        device = replace(device, memory_gb=float(sizes[-1]))
     if device.memory_gb == 0:
         raise InputError(f"{name!r:.80} has a memory of 0 GB. Give its real size, or none.")
     return with_count(device, count)

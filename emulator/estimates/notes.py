@@ -98,6 +98,9 @@ def _device_notes(setup: Setup, decode: Speed, prefill: Speed) -> list[str]:
         notes.append(f"With {runtime} the cards take turns, so they add memory but not speed.")
     elif unsure:
         notes.append(f"There is no measured {unsure} for {runtime} on this kind of device, so the band is wider.")
+    if device.memory_sizes_gb and device.memory_gb not in device.memory_sizes_gb:
+        sizes = ", ".join(f"{size:g}" for size in device.memory_sizes_gb)
+        notes.append(f"Its memory is taken as {device.memory_gb:g} GB, as given, though it is sold with {sizes} GB.")
     if device.tflops_guessed:
         notes.append(f"The TFLOPS were not given, so {device.tflops:,.1f} are assumed, and the wait is less sure.")
     if device.is_nominal:

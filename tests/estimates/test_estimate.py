@@ -194,7 +194,7 @@ def test_the_devices_within_a_budget_meet_it_and_each_can_be_asked_for_again():
 def test_the_command_prints_the_agreed_json_and_saves_a_profile(cli, tmp_path):
     path = tmp_path / "profile.json"
     done = cli("estimate", "--model", "llama 3.1 8b", "--device", "m2 air", "--quant", "4-bit", "--json", "--out", path)
-    document = json.loads(done.stdout)
+    document = json.loads(done.out)
     assert (document["fits"], document["basis"]) == (True, "estimated")
     for key in ("decode_tps", "prefill_tps", "ttft_ms"):
         assert document[key]["low"] < document[key]["expected"] < document[key]["high"]
@@ -202,10 +202,10 @@ def test_the_command_prints_the_agreed_json_and_saves_a_profile(cli, tmp_path):
 
 
 def test_the_command_words_a_misfit_a_correction_a_budget_and_a_mistake(cli, result):
-    assert cli("estimate", "--params-b", 70, "--device", "4090").stdout.startswith("It does not fit")
+    assert cli("estimate", "--params-b", 70, "--device", "4090").out.startswith("It does not fit")
     bench = result(BENCH.format("llama 8B Q4_0"))
-    assert "corrected by your own" in cli("estimate", "--params-b", 14, "--device", "3090", "--result", bench).stdout
-    assert "NVIDIA RTX 4090" in cli("estimate", "--params-b", 8, "--max-ttft-ms", 1000, "--min-tps", 30).stdout
-    assert "Qwen3 8B" in cli("estimate", "--list", "models").stdout
+    assert "corrected by your own" in cli("estimate", "--params-b", 14, "--device", "3090", "--result", bench).out
+    assert "NVIDIA RTX 4090" in cli("estimate", "--params-b", 8, "--max-ttft-ms", 1000, "--min-tps", 30).out
+    assert "Qwen3 8B" in cli("estimate", "--list", "models").out
     mistake = cli("estimate", "--params-b", 8, "--device", "rtx 4095")
-    assert mistake.code == 2 and "RTX 4090" in mistake.stderr
+    assert mistake.status == 2 and "RTX 4090" in mistake.err
