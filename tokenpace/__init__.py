@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from emulator.analysis.compare import compare
     from emulator.errors import InputError, TokenpaceError
+    from emulator.estimates.budget import Budget, devices_within
+    from emulator.estimates.correction import correct_estimates
+    from emulator.estimates.estimate import Estimate, estimate
+    from emulator.estimates.request import EstimateRequest
     from emulator.importers.detect import import_runs
     from emulator.records.event import Event
     from emulator.records.run import Run
@@ -25,6 +29,10 @@ _NAMES_BY_MODULE = {
     "emulator.analysis.compare": ["compare"],
     "emulator.timing.emulation": ["emulate"],
     "emulator.errors": ["InputError", "TokenpaceError"],
+    "emulator.estimates.budget": ["Budget", "devices_within"],
+    "emulator.estimates.correction": ["correct_estimates"],
+    "emulator.estimates.estimate": ["Estimate", "estimate"],
+    "emulator.estimates.request": ["EstimateRequest"],
     "emulator.importers.detect": ["import_runs"],
     "emulator.timing.pacing": ["apace", "pace"],
     "emulator.timing.fit": ["fit"],
@@ -40,9 +48,10 @@ _NAMES_BY_MODULE = {
 }
 
 __all__ = [
-    "Backend", "Embedded", "Engine", "Event", "Feed", "InputError", "Output", "Profile", "Run", "Sampling",
-    "TokenpaceError", "apace", "compare", "emulate", "fit", "import_runs", "load_profile", "load_trace",
-    "mock_server", "pace", "save_profile", "save_trace",
+    "Backend", "Budget", "Embedded", "Engine", "Estimate", "EstimateRequest", "Event", "Feed", "InputError", "Output",
+    "Profile", "Run", "Sampling", "TokenpaceError", "apace", "compare", "correct_estimates", "devices_within",
+    "emulate", "estimate", "fit", "import_runs", "load_profile", "load_trace", "mock_server", "pace", "save_profile",
+    "save_trace",
 ]  # fmt: skip
 
 

@@ -149,7 +149,7 @@ def _read(document: Any, name: str) -> _Config:
         raise _refusal(name, "it is not a JSON object.")
     classes = str(document.get("architectures") or "")
     if document.get("is_encoder_decoder") or (classes and not any(word in classes for word in _WRITES_TEXT)):
-        raise InputError(f"{name} is not a decoder-only language model: its config names {classes:.80}.")
+        raise InputError(f"{name} is not a decoder-only language model: its config names {classes.strip('[]'):.80}.")
     text = document.get("text_config")
     given = {**document, **text} if isinstance(text, Mapping) else document
     given = {key: value for key, value in given.items() if value is not None}

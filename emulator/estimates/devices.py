@@ -28,7 +28,7 @@ class Family(NamedTuple):
 
 FAMILIES = {
     "nvidia": Family("nvidia", 4, 4),
-    "nvidia-hbm": Family("nvidia", 1, 4),  # The list gives these four times their FP32 rate, and the others once.
+    "nvidia-hbm": Family("nvidia", 1, 4),  # Their FP16 figure is already four times their FP32 rate.
     "nvidia-turing": Family("nvidia", 3, 3),
     "nvidia-gtx": Family("nvidia", 2, 1),
     "amd": Family("amd"),
@@ -45,7 +45,8 @@ _HBM_FROM_GB_S = 1900
 _TENSOR_CORES_FROM_TFLOPS = 7
 
 _BRANDS = {"nvidia", "amd", "apple", "intel", "rtx", "gtx", "rx", "arc", "instinct", "ryzen", "cpu"}
-_IGNORED = {"geforce", "radeon", "tesla", "gpu", "with", "generation", "graphics", "edition", "air", "mini", "studio"}
+_IGNORED = {"geforce", "radeon", "tesla", "gpu", "with", "generation", "graphics", "edition"}
+_IGNORED |= {"air", "mini", "studio", "channel", "channels"}
 _MAC = re.compile(r"\bi?mac ?(book)?( ?(pro|air|mini|studio))?\b")
 _COUNT = re.compile(r"^(\d{1,2}) ?[x×*] ?|(?:(?<![a-z])x|[×*]) ?(\d{1,2})$")
 _COUNT_WORDS = {"dual ": "2x ", "two ": "2x ", "quad ": "4x ", "four ": "4x "}

@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from emulator.errors import InputError
 
-# A letter before digits ("m2", "a3b") and a "b" after them ("8b") belong to the number.
-_WORD = re.compile(r"[a-z]\d+[bsgxv](?![a-z])|[a-z]\d+|\d+(?:\.\d+)?b(?![a-z])|\d+(?:\.\d+)?|[a-z]+")
+# A letter before digits ("m2", "a3b", "ddr4") and a "b" after them ("8b") belong to the number.
+_WORD = re.compile(r"(?:lp)?ddr\dx?|[a-z]\d+[bsgxv](?![a-z])|[a-z]\d+|\d+(?:\.\d+)?b(?![a-z])|\d+(?:\.\d+)?|[a-z]+")
 _BRACKETS = re.compile(r"\(.*?\)")
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from emulator.estimates.calibration import shipped_calibration
 from emulator.estimates.memory import Memory, memory_of
 from emulator.estimates.request import RUNTIME_NAMES, EstimateRequest, Setup
+from emulator.estimates.shape import Model
 from emulator.estimates.speeds import OWN_RESULT, Speed
 
 _LONGEST_MEASURED_TOKENS = 35_000
@@ -30,11 +31,7 @@ def _basis(speed: Speed) -> str:
 def notes_on(request: EstimateRequest, setup: Setup, memory: Memory, decode: Speed, prefill: Speed) -> list[str]:
     context_tokens = request.depth_tokens + request.prompt_tokens
     notes = [] if memory.fits else [_does_not_fit(setup, memory, context_tokens)]
-    limit = setup.model.max_context_tokens
-    if limit and context_tokens > limit:
-        notes.append(f"A context of {context_tokens:,} tokens is past this model's limit of {limit:,}.")
-    elif context_tokens > _LONGEST_MEASURED_TOKENS:
-        notes.append(f"No measurement has a context over {_LONGEST_MEASURED_TOKENS:,} tokens, so this is less sure.")
+    notes += context_notes(request, setup.model)
     if memory.usable_gib is None:
         notes.append("The device's memory was not given, so the model is taken to fit.")
     notes += _correction_notes(request, setup, memory)
@@ -45,6 +42,16 @@ def notes_on(request: EstimateRequest, setup: Setup, memory: Memory, decode: Spe
     if request.depth_tokens:
         notes.append(f"The figures start from {request.depth_tokens:,} tokens that are already cached.")
     return notes
+
+
+def context_notes(request: EstimateRequest, model: Model) -> list[str]:
+    context_tokens = request.depth_tokens + request.prompt_tokens
+    limit = model.max_context_tokens
+    if limit and context_tokens > limit:
+        return [f"A context of {context_tokens:,} tokens is past this model's limit of {limit:,}."]
+    if context_tokens > _LONGEST_MEASURED_TOKENS:
+        return [f"No measurement has a context over {_LONGEST_MEASURED_TOKENS:,} tokens, so this is less sure."]
+    return []
 
 
 def _does_not_fit(setup: Setup, memory: Memory, context_tokens: int) -> str:

@@ -49,7 +49,8 @@ def test_every_model_has_a_source_and_is_found_by_its_name():
         ("2x3090", "2 × NVIDIA RTX 3090"),
         ("dual 3090", "2 × NVIDIA RTX 3090"),
         ("H100 x8", "8 × NVIDIA H100 SXM"),
-        ("ddr5", "CPU with DDR5-5600 (2 channels, 8 cores), 32 GB"),
+        ("ddr5", "CPU with DDR5-5600 (2 channels), 32 GB"),
+        ("ddr4 8-channel", "CPU with DDR4-3200 8 channels, 256 GB"),
     ],
 )
 def test_a_device_is_found_as_people_type_it(typed, label):

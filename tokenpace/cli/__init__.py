@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from emulator.errors import InputError, TokenpaceError
-from tokenpace.cli import cache, emulate, generate, head, measure, profiles, router, serve, studio, ui
+from tokenpace.cli import cache, emulate, estimate, generate, head, measure, profiles, router, serve, studio, ui
 from tokenpace.cli.terminal import say
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 for command in (
     ui.ui,
     emulate.emulate,
+    estimate.estimate,
     generate.generate,
     generate.prepare,
     measure.measure,

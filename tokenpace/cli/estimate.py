@@ -10,7 +10,6 @@ from typer import Option
 import tokenpace
 from emulator.errors import InputError
 from tokenpace.cli.terminal import format_table, show_lines, warn, writable
-from tokenpace.reports.formatting import Table
 
 if TYPE_CHECKING:
     from emulator.estimates.budget import Budget
@@ -67,13 +66,10 @@ def estimate(
     as_json: Annotated[bool, Option("--json", help="Print only the result, as JSON.")] = False,
 ) -> None:
     """Estimate how fast a model runs on a device, or which devices meet a budget."""
-    from emulator.estimates import budget, correction, request
-    from emulator.estimates.estimate import estimate as estimate_request
-
     if catalogue:
         _show_catalogue(catalogue, as_json)
         return
-    asked = request.EstimateRequest.checked(
+    asked = tokenpace.EstimateRequest.checked(
         model=model,
         params_b=params_b,
         active_params_b=active_params_b,
@@ -90,7 +86,7 @@ def estimate(
         depth_tokens=depth_tokens,
     )
     if result:
-        asked = correction.correct_estimates(
+        asked = tokenpace.correct_estimates(
             asked, tokenpace.import_runs(result), model=result_model, quant=result_quant
         )
     elif result_model or result_quant:
@@ -98,12 +94,13 @@ def estimate(
 
     limits = {"max_ttft_ms": max_ttft_ms, "min_tps": min_tps, "max_cards": max_cards}
     if limits := {name: limit for name, limit in limits.items() if limit is not None}:
-        if out or ((device or vendor) and not result):
-            raise InputError("A budget lists every device that meets it. Leave out --device, --vendor and --out.")
-        wanted = budget.Budget.checked(**limits)
-        _show_devices(budget.devices_within(asked, wanted, sort.value), wanted, as_json)
+        names_device = any([device, vendor, bandwidth_gb_s, tflops, memory_gb, device_count])
+        if out or (names_device and not result):
+            raise InputError("A budget lists every device that meets it. Leave out the device's options and --out.")
+        wanted = tokenpace.Budget.checked(**limits)
+        _show_devices(tokenpace.devices_within(asked, wanted, sort.value), wanted, as_json)
         return
-    answer = estimate_request(asked)
+    answer = tokenpace.estimate(asked)
     if out:
         tokenpace.save_profile(answer.profile(), out)
     _show_estimate(answer, as_json)
@@ -136,7 +133,7 @@ def _show_catalogue(catalogue: Catalogue, as_json: bool) -> None:
     from tokenpace.reports import estimates as report
 
     tables = {"devices": report.device_table, "models": report.model_table, "quants": report.quant_table}
-    table: Table = tables[catalogue]()
+    table = tables[catalogue]()
     if as_json:
         print(json.dumps({catalogue.value: [dict(zip(table.head, row, strict=True)) for row in table.rows]}))
     else:

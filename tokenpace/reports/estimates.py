@@ -7,7 +7,7 @@ from emulator.estimates.budget import Budget
 from emulator.estimates.devices import list_devices
 from emulator.estimates.estimate import Estimate
 from emulator.estimates.models import list_models
-from emulator.estimates.notes import describe_basis
+from emulator.estimates.notes import context_notes, describe_basis
 from emulator.estimates.quants import BITS
 from emulator.estimates.request import RUNTIME_NAMES
 from emulator.estimates.speeds import Band
@@ -106,7 +106,8 @@ def budget_sentence(estimates: Sequence[Estimate], budget: Budget) -> str:
     subject = "1 device holds" if len(estimates) == 1 else f"{len(estimates)} devices hold"
     goal = f" and should give {' and '.join(limits)}" if limits else ""
     model = f"{first.setup.model.name} {first.setup.quant}"
-    return f"{subject} {model}{goal}, with a prompt of {first.request.prompt_tokens:,} tokens."
+    sentence = f"{subject} {model}{goal}, with a prompt of {first.request.prompt_tokens:,} tokens."
+    return " ".join([sentence, *context_notes(first.request, first.setup.model)])
 
 
 def budget_table(estimates: Sequence[Estimate], budget: Budget) -> Table:
