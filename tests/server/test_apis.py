@@ -1,12 +1,15 @@
 """The mock, through the official clients."""
 
+import datetime
 import json
+import math
+import uuid
 
 import anthropic
 import httpx2
 import openai
 import pytest
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from emulator.timing.emulation import sample_text
 from tokenpace import Profile, mock_server, save_profile
@@ -133,6 +136,76 @@ def test_anthropic_messages_stream_thinking_text_and_tool_use(claude):
     assert (message.content[-1].input, message.stop_reason) == (ARGUMENTS, "tool_use")
 
 
+class Dish(BaseModel):
+    name: str = Field(min_length=10, pattern="^[A-Z][a-z, ]+$")
+    portions: int = Field(gt=2, multiple_of=2)
+
+
+class Picnic(BaseModel):
+    id: uuid.UUID
+    day: datetime.date
+    dishes: list[Dish] = Field(min_length=2)
+    next_week: "Picnic | None"
+
+
+def test_each_clients_parse_gets_a_reply_that_fits_its_model(gpt, claude):
+    parsed = [
+        gpt.chat.completions.parse(model="m", messages=HI, response_format=Picnic).choices[0].message.parsed,
+        gpt.responses.parse(model="m", input="Hi", text_format=Picnic, max_output_tokens=2000).output_parsed,
+        claude.messages.parse(model="m", messages=HI, output_format=Picnic, max_tokens=2000).parsed_output,
+    ]
+    with gpt.chat.completions.stream(model="m", messages=HI, response_format=Picnic) as stream:
+        parsed.append(stream.get_final_completion().choices[0].message.parsed)
+    called = gpt.chat.completions.parse(model="m", messages=HI, tools=[openai.pydantic_function_tool(Picnic)])
+    parsed.append(called.choices[0].message.tool_calls[0].function.parsed_arguments)
+    assert [type(each) for each in parsed] == [Picnic] * 5
+    with pytest.raises(openai.LengthFinishReasonError):
+        gpt.chat.completions.parse(model="m", messages=HI, response_format=Picnic, max_tokens=9)
+
+
+def test_json_mode_gives_one_object(gpt):
+    chat = gpt.chat.completions.create(model="m", messages=HI, response_format={"type": "json_object"}, max_tokens=99)
+    response = gpt.responses.create(model="m", input="Hi", text={"format": {"type": "json_object"}})
+    assert json.loads(chat.choices[0].message.content) == json.loads(response.output_text) == {"answer": "example"}
+    assert (chat.choices[0].finish_reason, response.status) == ("stop", "completed")
+
+
+def test_logprobs_have_an_entry_for_each_token_of_the_answer(gpt):
+    ask = {"model": "m", "messages": HI, "max_tokens": 11, "logprobs": True, "top_logprobs": 20}
+    [choice] = gpt.chat.completions.create(**ask).choices
+    entries = choice.logprobs.content
+    assert (len(entries), "".join(entry.token for entry in entries)) == (8, choice.message.content)
+    for entry in entries:
+        assert len({each.token for each in entry.top_logprobs}) == 20
+        assert sum(math.exp(each.logprob) for each in entry.top_logprobs) < 1
+    chunks = [chunk.choices[0].logprobs for chunk in gpt.chat.completions.create(**ask, stream=True)]
+    assert [entry for each in chunks if each for entry in each.content] == entries
+    [old] = gpt.completions.create(model="m", prompt="Hi", max_tokens=3, logprobs=2).choices
+    assert [
+        old.text[offset:].startswith(token)
+        for offset, token in zip(old.logprobs.text_offset, old.logprobs.tokens, strict=True)
+    ] == [True] * 3
+    response = gpt.responses.create(model="m", input="Hi", include=["message.output_text.logprobs"], top_logprobs=2)
+    assert "".join(entry.token for entry in response.output[-1].content[0].logprobs) == response.output_text
+
+
+def test_counting_tokens_agrees_with_a_replys_usage_and_includes_tool_results(gpt, claude):
+    call = {"type": "tool_use", "id": "t", "name": "weather", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "t", "content": [{"type": "text", "text": " the" * 500}]}
+    messages = [*HI, {"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+    ask = {"model": "m", "messages": messages, "tools": [{"name": "weather", "input_schema": SCHEMA}]}
+    counted = claude.messages.count_tokens(**ask).input_tokens
+    assert 550 < counted == claude.messages.create(**ask, max_tokens=1).usage.input_tokens < 650
+    assert gpt.responses.input_tokens.count(model="m", input=" the" * 9).input_tokens == 9
+
+
+def test_a_wrong_route_or_method_gets_a_message_and_a_trailing_slash_is_ignored(server):
+    headers = {"x-api-key": "key"}
+    assert "There is no route" in httpx2.post(f"{server.base_url}/embeddings").json()["error"]["message"]
+    assert "takes POST" in httpx2.get(f"{server.base_url}/messages").json()["error"]["message"]
+    assert httpx2.post(f"{server.base_url}/completions/", json={"prompt": "Hi"}, headers=headers).status_code == 200
+
+
 def test_both_clients_list_the_presets(gpt, claude):
     assert [model.id for model in gpt.models.list()] == [model.id for model in claude.models.list()]
     assert "groq-2023" in [model.id for model in gpt.models.list()]
@@ -178,10 +251,14 @@ def test_the_key_is_required_except_for_health(server, gpt):
         (b'{"messages": [{}], "max_tokens": 1000000000}', {}, 400, "limit of 200,000"),
         (b'{"messages": [{}]}', {"X-Tokenpace-TPS": "0"}, 400, "tokens per second"),
         (b'{"messages": [{}]}', {"X-Tokenpace-Fault": "fire"}, 400, "one of 429"),
+        (b'{"messages": [{}]}', {"X-Tokenpace-Fault-After": "soon"}, 400, "a share (50%)"),
+        (b'{"messages": [{}]}', {"X-Tokenpace-Percentile": "100"}, 400, "Percentile must be less than 100"),
+        (b'{"messages": [{}]}', {"X-Tokenpace-Natural-Length": "maybe"}, 400, "Natural-Length"),
+        (b'{"messages": [{}], "logprobs": true, "top_logprobs": 21}', {}, 400, "top_logprobs"),
         (b" " * 8_000_001, {}, 413, "8 MB"),
         (iter([b" " * 3_000_000] * 3), {}, 413, "8 MB"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_bad_request_gets_a_message(server, body, headers, status, message):
     response = httpx2.post(f"{server.base_url}/chat/completions", content=body, headers={"x-api-key": "key"} | headers)

@@ -1,5 +1,8 @@
 """The server in its own process, with our client, an upstream, a real model and a browser."""
 
+import json
+import signal
+import socket
 import subprocess
 import sys
 import time
@@ -94,6 +97,49 @@ def test_a_routed_pair_is_served_with_token_id_prompts_samples_and_a_prefix_cach
         )
         with pytest.raises(openai.BadRequestError, match="outside the vocabulary"):
             client(server).completions.create(model="m", prompt=[9999], stream=True)
+
+
+def test_idle_half_sent_and_unread_connections_are_closed_and_a_slow_reply_is_not():
+    def post(body, length=None):
+        return b"POST /v1/completions HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (length or len(body), body)
+
+    openings = [b"", b"POST /v1/comple", post(b"{", 99), b"GET /health HTTP/1.1\r\n\r\nGET /hea"]
+    with mock_server(idle_timeout_s=1, ttft_ms=1500, tps=10**6) as server:
+        address = ("127.0.0.1", int(server.url.rpartition(":")[2]))
+        with socket.create_connection(address) as unread:
+            unread.sendall(post(json.dumps({"prompt": "Hi", "stream": True, "max_tokens": 100_000}).encode()))
+            connections = [socket.create_connection(address, timeout=20) for _ in openings]
+            for connection, opening in zip(connections, openings, strict=True):
+                connection.sendall(opening)
+            assert client(server).completions.create(model="m", prompt="Hi", max_tokens=2).usage.completion_tokens == 2
+            answers = []
+            for connection in connections:
+                with connection, connection.makefile("rb") as reader:
+                    answers.append(reader.read()[9:12])
+            assert answers == [b"", b"", b"408", b"200"]
+            deadline = time.monotonic() + 30
+            while httpx2.get(f"{server.url}/health").json()["active"]:
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+
+
+def test_a_reader_that_falls_behind_and_catches_up_gets_every_event_in_order():
+    with mock_server(ttft_ms=0, tps=10**6) as server:
+        body = {"input": "Hi", "stream": True, "max_output_tokens": 40_000}
+        with httpx2.stream("POST", f"{server.base_url}/responses", json=body) as response:
+            time.sleep(1)
+            events = [json.loads(line[6:]) for line in response.read().split(b"\n") if line.startswith(b"data:")]
+    assert [event["sequence_number"] for event in events] == list(range(40_008))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It sends SIGINT.")
+def test_ctrl_c_in_mid_stream_prints_no_traceback():
+    command = [sys.executable, "-m", "tokenpace", "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        url = process.stdout.readline().strip()
+        with httpx2.stream("POST", f"{url}/completions", json={"prompt": "Hi", "stream": True}):
+            process.send_signal(signal.SIGINT)
+            assert "Traceback" not in process.communicate(timeout=20)[1]
 
 
 def test_the_mock_loads_no_runtime_and_listens_on_loopback(tokenpace_mock):

@@ -2,17 +2,20 @@
 
 import asyncio
 import json
+import math
 import selectors
 from typing import NamedTuple
 
 import pytest
 
+from emulator.timing.emulation import sample_text
 from emulator.timing.presets import presets
+from emulator.timing.schedule import token_times
 from tests.tiny import VirtualClock
 from tokenpace import Event, Profile, Run, apace
 from tokenpace.server.app import Server
+from tokenpace.server.connection import DIRECT_SOCKET
 from tokenpace.server.settings import ServerSettings
-from tokenpace.server.sources.emulated import Emulated
 from tokenpace.server.sources.replayed import Replayed
 
 
@@ -53,12 +56,12 @@ def together(clock):
 def server_of(clock):
     def make(runs=None, **settings):
         settings = ServerSettings(**{"profile": Profile(ttft_ms=100, tokens_per_s=50)} | settings)
-        return Server(settings, Replayed(runs) if runs else Emulated(settings), clock)
+        return Server(settings, Replayed(runs) if runs else None, clock)
 
     return make
 
 
-async def ask(server, content="Hi", headers=None, leave_after_s=1e6, reads=10**9, **fields):
+async def ask(server, content="Hi", headers=None, leave_after_s=1e6, reads=10**9, direct=True, **fields):
     loop, sent = asyncio.get_running_loop(), []
     body = {"messages": [{"role": "user", "content": content}], "stream": True, "max_tokens": 3, **fields}
     started, inbox = loop.time(), [{"type": "http.request", "body": json.dumps(body).encode()}]
@@ -66,25 +69,47 @@ async def ask(server, content="Hi", headers=None, leave_after_s=1e6, reads=10**9
     async def receive():
         return inbox.pop() if inbox else await asyncio.sleep(leave_after_s, {"type": "http.disconnect"})
 
-    async def send(message):
+    def note(message):
         sent.append((round((loop.time() - started) * 1000, 3), message))
+
+    class Socket:
+        def write_chunk(self, data):
+            if len(sent) >= reads:
+                return False
+            note({"body": data})
+            return True
+
+        def abort(self):
+            pass
+
+    async def send(message):
+        note(message)
         if len(sent) > reads:
             await asyncio.Event().wait()
 
     named = [(f"x-tokenpace-{name}".encode(), value.encode()) for name, value in (headers or {}).items()]
-    await server({"type": "http", "method": "POST", "path": "/v1/chat/completions", "headers": named}, receive, send)
-    chunks = {
-        index: message["body"] for index, (_, message) in enumerate(sent) if b'"content":' in message.get("body", b"")
-    }
-    text = "".join(json.loads(chunk[6:])["choices"][0]["delta"]["content"] for chunk in chunks.values())
-    return Reply(
-        sent[0][1]["status"], [sent[index][0] for index in chunks], text, sent[-1][1].get("more_body") is False
-    )
+    scope = {"type": "http", "method": "POST", "path": "/v1/chat/completions", "headers": named}
+    await server(scope | {"state": {DIRECT_SOCKET: Socket()} if direct else {}}, receive, send)
+    events = [(t_ms, event) for t_ms, message in sent for event in message.get("body", b"").split(b"\n\n")]
+    chunks = [(t_ms, json.loads(event[6:])) for t_ms, event in events if b'"content":' in event]
+    text = "".join(chunk["choices"][0]["delta"]["content"] for _, chunk in chunks)
+    status, finished = (sent[0][1]["status"], sent[-1][1].get("more_body") is False) if sent else (0, False)
+    return Reply(status, [t_ms for t_ms, _ in chunks], text, finished)
 
 
-def test_tokens_come_on_schedule_and_late_timers_do_not_add_up(together, server_of):
-    assert together(ask(server_of()))[0].times_ms == [100, 120, 140]
-    assert together(ask(server_of(), max_tokens=1000), overshoot_s=0.003)[0].times_ms[-1] == 100 + 999 * 20 + 3
+@pytest.mark.parametrize("direct", [True, False])
+def test_tokens_come_on_schedule_and_late_timers_do_not_add_up(together, server_of, direct):
+    assert together(ask(server_of(), direct=direct))[0].times_ms == [100, 120, 140]
+    [long] = together(ask(server_of(), max_tokens=1000, direct=direct), overshoot_s=0.003)
+    assert long.times_ms[-1] == 100 + 999 * 20 + 3
+
+
+def test_many_streams_at_different_paces_each_keep_their_own_schedule(together, server_of):
+    server = server_of()
+    rates = range(10, 110)
+    replies = together(*(ask(server, headers={"tps": str(rate)}, max_tokens=60) for rate in rates))
+    for rate, reply in zip(rates, replies, strict=True):
+        assert reply.times_ms == pytest.approx([100 + index * 1000 / rate for index in range(60)], abs=0.501)
 
 
 def test_a_request_picks_a_preset_and_overrides_by_header(together, server_of):
@@ -112,12 +137,89 @@ def test_beyond_the_cap_requests_queue_and_beyond_the_queue_get_429(together, se
     assert (first.times_ms, second.times_ms, third.status) == ([100, 120, 140], [240, 260, 280], 429)
 
 
-@pytest.mark.parametrize(("client", "freed_ms"), [({"leave_after_s": 0.5}, 500), ({"reads": 2}, 37_500)])
+@pytest.mark.parametrize(("client", "freed_ms"), [({"leave_after_s": 0.5}, 500), ({"reads": 2}, 30_120)])
 def test_a_client_that_leaves_or_stops_reading_frees_its_place_and_slows_no_one(together, server_of, client, freed_ms):
     server = server_of(max_concurrent=2)
     gone, beside, queued = together(ask(server, max_tokens=3000, **client), ask(server, max_tokens=3000), ask(server))
     assert (gone.finished, beside.times_ms[-1], queued.times_ms[0]) == (False, 100 + 2999 * 20, freed_ms + 100)
     assert (server.monitor.active, server.monitor.late_events) == (0, 0)
+
+
+def test_the_cap_and_the_profile_change_while_requests_wait(together, server_of):
+    server = server_of(max_concurrent=1)
+
+    async def change():
+        await asyncio.sleep(0.05)
+        server.configure(server.settings.changed(max_concurrent=2))
+        await asyncio.sleep(1)
+        server.configure(server.settings.changed(profile=Profile(ttft_ms=7)))
+        return await ask(server, max_tokens=1)
+
+    first, left, second, third, later = together(
+        ask(server), ask(server, leave_after_s=0.01), ask(server), ask(server), change()
+    )
+    assert [reply.times_ms[0] for reply in (first, second, third, later)] == [100, 150, 240, 7]
+    assert (left.times_ms, server.monitor.active, server.monitor.queued) == ([], 0, 0)
+
+
+def test_a_percentile_is_that_of_the_profiles_own_runs(together, server_of):
+    profile = Profile(ttft_ms=100, tokens_per_s=50, ttft_spread=0.5, pace_spread=0.2)
+    by_flag, by_header, median = together(
+        ask(server_of(profile=profile, percentile=95), max_tokens=2),
+        ask(server_of(profile=profile), headers={"percentile": "95"}, max_tokens=2),
+        ask(server_of(profile=profile, percentile=95), headers={"percentile": "50"}, max_tokens=2),
+    )
+    ttft_ms, step_ms = 100 * math.exp(0.5 * 1.64485), 20 * math.exp(0.2 * 1.64485)
+    assert by_flag.times_ms == by_header.times_ms == pytest.approx([ttft_ms, ttft_ms + step_ms], abs=0.01)
+    assert median.times_ms == [100, 120]
+    drawn = sorted(token_times(profile, 1, seed)[0] for seed in range(4000))
+    assert drawn[3800] == pytest.approx(ttft_ms, rel=0.05)
+
+
+def test_a_percentile_of_runs_that_do_not_vary_gets_a_warning(together, server_of, caplog):
+    assert together(ask(server_of(), headers={"percentile": "99"}))[0].times_ms == [100, 120, 140]
+    assert "every percentile is the same" in caplog.text
+
+
+def test_an_exact_wait_or_pace_is_not_slowed_by_load(together, server_of):
+    server = server_of(profile=Profile(ttft_ms=100, tokens_per_s=50, load_tpot_ms=10, load_ttft_ms=5))
+    wait, pace = together(ask(server, headers={"ttft-ms": "100"}), ask(server, headers={"tps": "10"}))
+    assert (wait.times_ms, pace.times_ms) == ([100, 130, 160], [105, 205, 305])
+
+
+def test_natural_length_makes_max_tokens_a_limit(together, server_of):
+    natural, public = server_of(natural_length=True), server_of(natural_length_over_limit=True, max_reply_tokens=500)
+    whole, cut, by_header, switched_off, over_limit, under_limit, refused = together(
+        ask(natural, max_tokens=10**6),
+        ask(natural, max_tokens=5),
+        ask(server_of(), headers={"natural-length": "true"}, max_tokens=64_000),
+        ask(natural, headers={"natural-length": "0"}, max_tokens=400),
+        ask(public, max_tokens=64_000),
+        ask(public, max_tokens=400),
+        ask(server_of(max_reply_tokens=500), max_tokens=501),
+    )
+    assert whole.text == by_header.text == over_limit.text == sample_text("prose")
+    assert [len(reply.times_ms) for reply in (cut, switched_off, under_limit)] == [5, 400, 400]
+    assert refused.status == 400
+
+
+def test_a_reply_of_over_five_minutes_gets_a_warning_that_names_the_cure(together, server_of, caplog):
+    server = server_of(profile=Profile(ttft_ms=0, tokens_per_s=10))
+    together(ask(server, max_tokens=2900, leave_after_s=1))
+    assert not caplog.text
+    together(ask(server, max_tokens=3900, leave_after_s=1))
+    assert "3,900 tokens" in server.monitor.recent[-1].warning
+    assert "6 minutes" in caplog.text
+    assert "--natural-length" in caplog.text
+
+
+def test_a_mid_stream_fault_falls_anywhere_in_the_reply_or_where_a_header_puts_it(together, server_of):
+    server = server_of(faults={"drop": 1})
+    lengths = [len(reply.times_ms) for reply in together(*(ask(server, max_tokens=100) for _ in range(100)))]
+    assert {length // 10 for length in lengths} == set(range(10))
+    assert min(lengths) >= 1
+    placed = together(*(ask(server, headers={"fault-after": at}, max_tokens=100) for at in ("0", "73", "50%", "999")))
+    assert [(len(reply.times_ms), reply.finished) for reply in placed] == [(n, False) for n in (0, 73, 50, 100)]
 
 
 def test_falling_behind_is_said(together, server_of, caplog):
@@ -158,9 +260,7 @@ def test_echo_and_script_content(together, server_of):
     assert (echoed.text, scripted.text[:6]) == ("hello 雪\u2028", "Hello!")
 
 
-def test_the_async_iterator_paces_any_text(together, clock, monkeypatch):
-    monkeypatch.setattr("time.perf_counter", clock)
-
+def test_the_async_iterator_paces_any_text(together):
     async def collect():
         loop = asyncio.get_running_loop()
         return [

@@ -1,6 +1,5 @@
 """`tokenpace serve`"""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,7 +20,7 @@ from tokenpace.reports.profiles import describe_profile
 from tokenpace.server.settings import Content, ServerSettings
 
 if TYPE_CHECKING:
-    from tokenpace.server.app import Source
+    from tokenpace.server.sources.base import Source
 
 
 def _content(text: str, **details: Any) -> Any:
@@ -40,8 +39,17 @@ def serve(
     prefill_tps: PrefillOption = None,
     jitter: Annotated[float | None, Option(help="0 is steady, 1 ragged.")] = None,
     profile: ProfileOption = None,
+    percentile: Annotated[
+        float | None, Option(help="Give every reply the wait and pace of this percentile of the profile's runs.")
+    ] = None,
     seed: Annotated[int, Option(help="The same seed gives the same requests the same times and faults.")] = 0,
     content: Annotated[Content, _content("Sample text, the user's last message, or a script's reply.")] = "sample",
+    natural_length: Annotated[
+        bool,
+        Option(
+            "--natural-length", help="Make max_tokens only a limit, not the reply's length.", rich_help_panel="Content"
+        ),
+    ] = False,
     file: Annotated[Path | None, _content("The sample text.")] = None,
     script: Annotated[Path | None, _content("A script that maps prompts to replies.")] = None,
     replay: Annotated[Path | None, _content("Replay this trace's runs in turn, event for event.")] = None,
@@ -59,6 +67,9 @@ def serve(
     fault_stall_ms: Annotated[float, Option(help="The length of a stall fault.")] = 5000,
     max_concurrent: Annotated[int | None, Option(help="More requests than this wait in a queue.")] = None,
     max_queue: Annotated[int, Option(help="More than this in the queue get 429.")] = 1000,
+    idle_timeout_s: Annotated[
+        float, Option(help="Close a connection that is idle, half sent or unread this long.")
+    ] = 30,
     api_key: Annotated[str, Option(envvar="TOKENPACE_SERVER_KEY", help="Require this key.")] = "",
     allow_origin: Annotated[list[str] | None, Option(help="A page beyond loopback that may use the upstream.")] = None,
     exit_with_stdin: Annotated[bool, Option("--exit-with-stdin", hidden=True)] = False,
@@ -73,8 +84,12 @@ def serve(
         raise InputError(f"Give one of {' and '.join(given)}: each decides what the replies say.")
     if record and not upstream:
         raise InputError("--record saves an upstream's runs, so it needs --upstream.")
+    if percentile is not None and (replay or model or mode):
+        raise InputError("--percentile picks among a profile's runs, and a replay or a real model has no profile.")
     settings = ServerSettings.checked(
         profile=profile_from_flags(profile, ttft_ms, prefill_tps, tokens_per_s=tps, jitter=jitter),
+        percentile=percentile,
+        natural_length=natural_length,
         seed=seed,
         tokenizer=models.tokenizer or DEFAULT_TOKENIZER,
         content="script" if script else content,
@@ -87,6 +102,7 @@ def serve(
         stall_ms=fault_stall_ms,
         max_concurrent=max_concurrent,
         max_queue=max_queue,
+        idle_timeout_s=idle_timeout_s,
         api_key=api_key,
         allowed_origins=allow_origin or (),
     )
@@ -116,7 +132,7 @@ def _real_source(generation: Generation) -> "Source":
 
 
 def _mock_source(settings: ServerSettings, replay: Path | None) -> "Source":
-    from tokenpace.server.sources.emulated import Emulated
+    from tokenpace.server.app import mock_source
     from tokenpace.server.sources.replayed import Replayed
 
     if replay:
@@ -125,19 +141,15 @@ def _mock_source(settings: ServerSettings, replay: Path | None) -> "Source":
         return replayed
     if load_splitter(settings.tokenizer).approximate:
         warn([f"{settings.tokenizer} is not cached and the Hub cannot be reached, so tokens are approximate."])
-    say(f"Serving {describe_profile(settings.profile)} at")
-    if not settings.upstream:
-        return Emulated(settings)
-    from tokenpace.server.sources.relayed import Relayed
-
-    return Relayed(settings, settings.upstream)
+    source = mock_source(settings)
+    warn(settings.notes())
+    percentile = f", at percentile {settings.percentile:g}," if settings.percentile else ""
+    say(f"Serving {describe_profile(settings.profile)}{percentile} at")
+    return source
 
 
 def _fault_rates(pairs: list[str]) -> dict[str, float]:
     try:
-        rates = {kind: float(rate) for kind, rate in (pair.split("=") for pair in pairs)}
+        return {kind: float(rate) for kind, rate in (pair.split("=") for pair in pairs)}
     except ValueError:
         raise InputError(f"--fault takes a kind and a rate, as in 429=0.1; got {' '.join(pairs)!r:.80}.") from None
-    if math.fsum(rates.values()) > 1:
-        raise InputError("The faults' rates add up to more than 1. A request gets one fault at most.")
-    return rates

@@ -16,7 +16,7 @@ CORS = Middleware(
     allow_methods=["GET", "POST"],
     allow_headers=["*"],
     allow_private_network=True,
-    expose_headers=["retry-after"],
+    expose_headers=["*"],
     max_age=3600,
 )
 

@@ -1,12 +1,12 @@
-"""Routes a request, holds it in the queue if need be, and sends its source's deltas in its API's shape."""
+"""Routes a request, holds it in the queue if need be, and has its source's reply sent."""
 
 import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
@@ -15,57 +15,62 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from emulator.errors import InputError, TokenpaceError
-from emulator.files.reading import parse_json
-from emulator.records.event import Delta
+from emulator.errors import TokenpaceError
+from emulator.records.run import Run
 from tokenpace.server.access import CORS, check_key, check_origin
-from tokenpace.server.apis import WRITERS
+from tokenpace.server.apis import COUNTERS, WRITERS
 from tokenpace.server.apis.base import Writer
-from tokenpace.server.chat import ApiError, ChatRequest, DroppedError
-from tokenpace.server.connection import DIRECT_SEND, Connection, read_body
-from tokenpace.server.faults import MALFORMED, choose_fault, raise_status_fault, with_fault
-from tokenpace.server.monitor import BEHIND_MS, Monitor, RequestRecord
+from tokenpace.server.capacity import Capacity
+from tokenpace.server.chat import ApiError, ChatRequest, DroppedError, RequestOptions, as_api_error
+from tokenpace.server.connection import Connection, read_json
+from tokenpace.server.faults import RequestFault
+from tokenpace.server.monitor import Clock, Monitor, RequestRecord
+from tokenpace.server.playback import Playback, Scheduler
+from tokenpace.server.responding import send_stream, send_whole
 from tokenpace.server.settings import ServerSettings
-from tokenpace.server.timers import Clock
+from tokenpace.server.sources.base import Source
+from tokenpace.server.sources.emulated import Emulated
+from tokenpace.server.sources.replayed import Replayed
 
-_STREAM_HEADERS = {
-    "content-type": "text/event-stream; charset=utf-8",
-    "cache-control": "no-cache",
-    "x-accel-buffering": "no",
-}
+_ERROR_HEADERS = {408: {"connection": "close"}} | {status: {"retry-after": "1"} for status in (429, 503, 529)}
 
 # Leaving a response unfinished is how an ASGI app drops a connection, and here it is meant.
 logging.getLogger("uvicorn.error").addFilter(lambda record: "ASGI callable returned without" not in str(record.msg))
 
 
-class Source(Protocol):
-    @property
-    def model_names(self) -> list[str]: ...
-
-    def deltas(self, request: ChatRequest, record: RequestRecord) -> AsyncGenerator[Delta]:
-        """First `ACCEPTED`, then each delta when it is due."""
-
-
 class Server:
-    """The ASGI app. The playground replaces `source` while it runs."""
+    """The ASGI app. With no `source`, it is the mock that `settings` describe."""
 
-    def __init__(self, settings: ServerSettings, source: Source, clock: Clock = time.perf_counter) -> None:
-        self.settings, self.source = settings, source
+    def __init__(
+        self, settings: ServerSettings, source: Source | None = None, clock: Clock = time.perf_counter
+    ) -> None:
+        self.settings = settings
+        self.source = source or mock_source(settings)
         self.monitor = self.ledger = Monitor(clock)
-        self._slots = asyncio.Semaphore(settings.max_concurrent or 2**31)
+        self._scheduler = Scheduler(clock)
+        self._capacity = Capacity(self.monitor)
+        self._capacity.resize(settings)
         routes = [
+            *(Route(path, self._chat, methods=["POST"]) for path in WRITERS),
+            *(Route(path, self._count_tokens, methods=["POST"]) for path in COUNTERS),
             Route("/health", self._health),
             Route("/v1/models", self._models),
             Route("/v1/models/{name:path}", self._models),
-            *(Route(path, self._chat, methods=["POST"]) for path in WRITERS),
         ]
-        handlers = dict.fromkeys((404, 405, TokenpaceError), _error_response)
+        handlers = dict.fromkeys((404, 405, TokenpaceError, ClientDisconnect), _error_response)
         self._app = Starlette(routes=routes, middleware=[CORS], exception_handlers=handlers)
+
+    def configure(self, settings: ServerSettings, replay: Sequence[Run] | None = None) -> None:
+        """Changes the mock while it runs, from any thread. Replies that are under way finish as they began."""
+        source = mock_source(settings) if replay is None else Replayed(replay)
+        self.settings = settings
+        self.source = source
+        self._capacity.resize(settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        scope = {**scope, "path": scope["path"].rstrip("/"), DIRECT_SEND: send}
+        scope = {**scope, "path": scope["path"].rstrip("/")}
         app: ASGIApp = self._app
         try:
             check_origin(Headers(scope=scope), self.settings)
@@ -82,17 +87,30 @@ class Server:
             return JSONResponse(_model(name))
         return JSONResponse({"object": "list", "data": list(map(_model, self.source.model_names)), "has_more": False})
 
+    async def _count_tokens(self, http: Request) -> Response:
+        check_key(http.headers, self.settings)
+        api = COUNTERS[http.scope["path"]]
+        # The body is a request's, but it needs no limit, even in an API that otherwise requires one.
+        document = await read_json(http, self.settings.idle_timeout_s)
+        request = api.read({"max_tokens": 1, **document})
+        request = replace(request, body=document, route=http.scope["path"], headers=http.headers)
+        return JSONResponse(api.count_body(await self.source.count_tokens(request)))
+
     async def _chat(self, http: Request) -> ASGIApp:
         check_key(http.headers, self.settings)
         record = self.monitor.open(http.scope["path"], http.client.host if http.client else "")
+        timeout_s = self.settings.idle_timeout_s
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
             try:
-                request = WRITERS[record.route].read(_json_object(await read_body(http)))
-                request.headers = http.headers
-                await self._reply_while_connected(Connection(scope, receive, send, self.monitor.clock), request, record)
+                request = WRITERS[record.route].read(await read_json(http, timeout_s))
+                request.route = record.route
+                request.headers = dict(http.headers.items())
+                request.options = RequestOptions.from_headers(request.headers)
+                record.model = request.model
+                await self._reply_while_connected(Connection(scope, receive, send, timeout_s), request, record)
             except TokenpaceError as error:
-                record.state = str(_as_api_error(error).status)
+                record.state = str(as_api_error(error).status)
                 raise
             except (DroppedError, ClientDisconnect):
                 record.state = "dropped"
@@ -100,14 +118,10 @@ class Server:
         return respond
 
     async def _reply_while_connected(self, connection: Connection, request: ChatRequest, record: RequestRecord) -> None:
-        timeout_s = self.settings.unread_timeout_s
         replying = asyncio.create_task(self._reply(connection, request, record))
         leaving = asyncio.create_task(connection.disconnected())
         try:
-            while not (replying.done() or leaving.done()):
-                await asyncio.wait([replying, leaving], timeout=timeout_s / 4, return_when=asyncio.FIRST_COMPLETED)
-                if connection.writing_since and self.monitor.clock() - connection.writing_since > timeout_s:
-                    raise DroppedError
+            await asyncio.wait([replying, leaving], return_when=asyncio.FIRST_COMPLETED)
             if replying.done():
                 replying.result()
             elif record.state != "done":
@@ -117,70 +131,45 @@ class Server:
             leaving.cancel()
 
     async def _reply(self, connection: Connection, request: ChatRequest, record: RequestRecord) -> None:
-        settings = self.settings
-        record.model = request.model
-        if (request.max_tokens or 1) * request.n > settings.max_reply_tokens:
-            raise ApiError(400, f"Max tokens times n is over this server's limit of {settings.max_reply_tokens:,}.")
-        fault = choose_fault(settings, request.headers, record.number)
-        raise_status_fault(fault)
-        send = _send_stream if request.stream else _send_whole
-        async with self._slot(record), aclosing(self.source.deltas(request, record)) as deltas:
-            await anext(deltas)
-            async with aclosing(with_fault(deltas, fault, settings, record) if fault else deltas) as sent:
-                await send(connection, record, WRITERS[record.route](request, record.usage), sent)
-
-    @asynccontextmanager
-    async def _slot(self, record: RequestRecord) -> AsyncIterator[None]:
-        monitor = self.monitor
-        must_wait = self._slots.locked()
-        if must_wait and monitor.queued >= self.settings.max_queue:
-            raise ApiError(429, f"{monitor.active} requests are running and the queue is full. Try again shortly.")
-        monitor.queued += 1
-        record.state = "queued"
-        try:
-            await self._slots.acquire()
-        finally:
-            monitor.queued -= 1
-        monitor.active += 1
-        record.state = "waiting"
-        record.delay_ms = record.elapsed_ms() if must_wait else 0
-        try:
-            yield
-        finally:
-            monitor.active -= 1
-            self._slots.release()
+        _settle_length(request, self.settings)
+        fault = RequestFault(self.settings, request.headers, record)
+        fault.raise_status()
+        source = self.source
+        async with self._capacity.slot(record), source.reply(request, record) as reply:
+            record.usage.prompt_tokens = reply.usage.prompt_tokens
+            if reply.warning:
+                self.monitor.warn(record, reply.warning)
+            if reply.live:
+                request.top_logprobs = None
+            if fault.kind != "none":
+                reply.batches = fault.inject(reply.batches, reply.tokens)
+            writer = reply.writer or WRITERS[record.route](request, reply.usage)
+            playback = Playback(self._scheduler, self.monitor, connection, record, reply)
+            await (send_stream if request.stream else send_whole)(connection, record, reply, writer, playback)
 
 
-async def _send_stream(client: Connection, record: RequestRecord, writer: Writer, deltas: AsyncIterator[Delta]) -> None:
-    await client.begin(_STREAM_HEADERS)
-    try:
-        async for delta in deltas:
-            events = delta.text if delta is MALFORMED else writer.add(record.count(delta))
-            if events and await client.write(events) > BEHIND_MS / 1000:
-                record.slow_reader = True
-        record.state = "done"
-        await client.write(writer.closing(), last=True)
-    except TokenpaceError as error:
-        record.state = "error"
-        await client.write(writer.error_event(_as_api_error(error)), last=True)
+def mock_source(settings: ServerSettings) -> Source:
+    if not settings.upstream:
+        return Emulated(settings)
+    from tokenpace.server.upstream.relayed import Relayed
+
+    return Relayed(settings, settings.upstream)
 
 
-async def _send_whole(client: Connection, record: RequestRecord, writer: Writer, deltas: AsyncIterator[Delta]) -> None:
-    malformed = False
-    try:
-        async for delta in deltas:
-            if delta is MALFORMED:
-                malformed = True
-            else:
-                writer.choices[delta.choice].add(record.count(delta))
-        record.state = "done"
-    except DroppedError:
-        record.state = "dropped"
-    text = json.dumps(writer.whole())
-    sent = text if record.state == "done" and not malformed else text[: len(text) // 2]
-    headers = {"content-type": "application/json", "openai-processing-ms": f"{record.elapsed_ms():.0f}"}
-    await client.begin(headers | {"content-length": str(len(sent if malformed else text))})
-    await client.write(sent, last=record.state == "done")
+def _settle_length(request: ChatRequest, settings: ServerSettings) -> None:
+    limit = settings.max_reply_tokens
+    over_limit = (request.max_tokens or 1) * request.n > limit
+    by_default = settings.natural_length or (settings.natural_length_over_limit and over_limit)
+    asked = request.options.natural_length
+    request.natural_length = by_default if asked is None else asked
+    if over_limit and not request.natural_length:
+        raise ApiError(
+            400,
+            f"Max tokens times n is over this server's limit of {limit:,}. To make max tokens only a ceiling, "
+            "use --natural-length or the header X-Tokenpace-Natural-Length: true.",
+        )
+    if over_limit:
+        request.max_tokens = max(limit // request.n, 1)
 
 
 def _model(name: str) -> dict[str, Any]:
@@ -189,24 +178,16 @@ def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "tokenpace", **anthropic}
 
 
-def _json_object(body: bytes) -> dict[str, Any]:
-    document = parse_json(body.decode("utf-8-sig", "replace"), "The request's body")
-    if not isinstance(document, dict):
-        raise InputError("The request's body must be a JSON object.")
-    return document
-
-
 async def _error_response(http: Request, raised: Exception) -> Response:
     path = http.scope["path"]
+    api = WRITERS.get(path) or COUNTERS.get(path)
     if isinstance(raised, TokenpaceError):
-        error = _as_api_error(raised)
-    elif path in WRITERS:
+        error = as_api_error(raised)
+    elif api:
         error = ApiError(405, f"{path} takes POST.")
     else:
         error = ApiError(404, f"There is no route {http.method} {path:.200}. Try {', '.join(WRITERS)} or /v1/models.")
-    headers = {"retry-after": "1"} if error.status in (429, 503, 529) else {}
-    return Response(json.dumps(WRITERS.get(path, Writer).error_body(error)), error.status, headers, "application/json")
-
-
-def _as_api_error(error: Exception) -> ApiError:
-    return error if isinstance(error, ApiError) else ApiError(400 if isinstance(error, InputError) else 500, str(error))
+    if error.body is not None:
+        return Response(error.body, error.status, error.headers)
+    headers = _ERROR_HEADERS.get(error.status)
+    return Response(json.dumps((api or Writer).error_body(error)), error.status, headers, "application/json")

@@ -6,14 +6,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from emulator.errors import TokenpaceError
+from pydantic import Field
+
+from emulator.errors import InputError, TokenpaceError
 from emulator.records.event import Channel, Delta
+from emulator.timing.profile import Duration, Rate
+from emulator.validation import Settings
 
 
 class ApiError(TokenpaceError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(
+        self, status: int, message: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        """`body` and `headers` are an upstream's own, to pass on in place of ours."""
         super().__init__(message)
         self.status = status
+        self.body = body
+        self.headers = headers
+
+
+def as_api_error(error: TokenpaceError) -> ApiError:
+    return error if isinstance(error, ApiError) else ApiError(400 if isinstance(error, InputError) else 500, str(error))
 
 
 class DroppedError(Exception):
@@ -23,6 +36,19 @@ class DroppedError(Exception):
 class Tool(NamedTuple):
     name: str
     schema: Mapping[str, Any]
+
+
+class RequestOptions(Settings):
+    """Each field is set by the header X-Tokenpace- and its name."""
+
+    ttft_ms: Duration | None = Field(default=None, title="X-Tokenpace-TTFT-Ms")
+    tps: Rate | None = Field(default=None, title="X-Tokenpace-TPS (tokens per second)")
+    percentile: float | None = Field(default=None, gt=0, lt=100, title="X-Tokenpace-Percentile")
+    natural_length: bool | None = Field(default=None, title="X-Tokenpace-Natural-Length")
+
+    @classmethod
+    def from_headers(cls, headers: Mapping[str, str]) -> "RequestOptions":
+        return cls.checked(**{name: headers.get(f"x-tokenpace-{name.replace('_', '-')}") for name in cls.model_fields})
 
 
 @dataclass
@@ -39,7 +65,17 @@ class ChatRequest:
     n: int = 1
     tool: Tool | None = None
     """The tool that a mock should call."""
+    tool_text: str = ""
+    """The tools' definitions, calls and results, which are part of the prompt though they are no one's message."""
+    output_schema: Mapping[str, Any] | None = None
+    """The JSON Schema that the answer must fit."""
+    top_logprobs: int | None = None
+    """How many alternatives to give for each token. None asks for no logprobs at all."""
+    natural_length: bool = False
+    """`max_tokens` is only a limit, and not the length of a mock's reply."""
+    route: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
+    options: RequestOptions = field(default_factory=RequestOptions)
 
     @property
     def conversation(self) -> list[dict[str, str]]:
@@ -50,10 +86,6 @@ class ChatRequest:
     @property
     def last_user_message(self) -> str:
         return next((each["content"] for each in reversed(self.conversation) if each["role"] == "user"), "")
-
-
-ACCEPTED = Delta("answer", "", 0)
-"""What a source yields first, once nothing is left that could refuse the request."""
 
 
 def finish_delta(choice: int, finish_reason: str, stop_string: str | None = None) -> Delta:
@@ -68,22 +100,27 @@ class Part:
     channel: Channel
     tool_name: str | None
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:24])
-    texts: list[str] = field(default_factory=list)
+    deltas: list[Delta] = field(default_factory=list)
 
     @property
     def text(self) -> str:
-        return "".join(self.texts)
+        return "".join([delta.text for delta in self.deltas])
 
 
 @dataclass
 class Choice:
     parts: list[Part] = field(default_factory=list)
     token_ids: list[int] = field(default_factory=list)
+    answer_characters: int = 0
     finish_reason: str | None = None
     stop_string: str | None = None
 
     def text(self, channel: Channel) -> str:
         return "".join(part.text for part in self.parts if part.channel == channel)
+
+    @property
+    def answer_deltas(self) -> list[Delta]:
+        return [delta for part in self.parts if part.channel == "answer" for delta in part.deltas]
 
     def add(self, delta: Delta) -> bool:
         """True if the delta begins a part."""
@@ -93,7 +130,9 @@ class Choice:
         begins = not self.parts or self.parts[-1].channel != delta.channel or delta.tool_name is not None
         if begins:
             self.parts.append(Part(len(self.parts), delta.channel, delta.tool_name))
-        self.parts[-1].texts.append(delta.text)
+        self.parts[-1].deltas.append(delta)
+        if delta.channel == "answer":
+            self.answer_characters += len(delta.text)
         if delta.token_ids:
             self.token_ids += delta.token_ids
         return begins

@@ -1,46 +1,83 @@
-"""One request's connection. Events skip Starlette's middleware, whose cost would be paid again for every token."""
+"""One request's connection. Events skip Starlette, whose layers would be paid for again with every token."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from tokenpace.server.chat import ApiError
+from emulator.errors import InputError
+from emulator.files.reading import parse_json
+from tokenpace.server.chat import ApiError, DroppedError
 from tokenpace.server.settings import MAX_BODY_BYTES
-from tokenpace.server.timers import Clock
 
-DIRECT_SEND = "tokenpace.send"
-"""The scope's key for the `send` that no middleware has wrapped."""
+DIRECT_SOCKET = "tokenpace.socket"
+"""The key of a `Socket` in the scope's state. Beside the page there is none, and every write goes through ASGI."""
+
+
+class Socket(Protocol):
+    def write_chunk(self, data: bytes) -> bool:
+        """False, with nothing written, if the client has left or is behind with its reading."""
+
+    def abort(self) -> None: ...
 
 
 class Connection:
-    def __init__(self, scope: Scope, receive: Receive, send: Send, clock: Clock) -> None:
-        self._receive, self._send, self._clock = receive, send, clock
-        self._direct_send: Send = scope[DIRECT_SEND]
-        self.writing_since: float | None = None
+    def __init__(self, scope: Scope, receive: Receive, send: Send, timeout_s: float) -> None:
+        self._receive = receive
+        self._send = send
+        self._timeout_s = timeout_s
+        self._socket: Socket | None = scope.get("state", {}).get(DIRECT_SOCKET)
+        self._unsent = b""
+
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._unsent)
 
     async def disconnected(self) -> None:
         """Returns when the client has gone. Call it once the body has been read."""
         while (await self._receive())["type"] != "http.disconnect":
             pass
 
-    async def begin(self, headers: dict[str, str]) -> None:
+    async def begin(self, headers: Mapping[str, str]) -> None:
         await self._send({"type": "http.response.start", "status": 200, "headers": Headers(headers).raw})
 
-    async def write(self, text: str, last: bool = False) -> float:
-        """Gives the seconds that it took, which are many only if the client is not reading."""
-        self.writing_since = since = self._clock()
-        await self._direct_send({"type": "http.response.body", "body": text.encode(), "more_body": not last})
-        self.writing_since = None
-        return self._clock() - since
+    def write(self, data: bytes) -> bool:
+        """For a stream. False if the data has to wait for `flush`."""
+        if not data or (self._socket and self._socket.write_chunk(data)):
+            return True
+        self._unsent += data
+        return False
+
+    async def flush(self, data: bytes = b"", last: bool = False) -> None:
+        body = self._unsent + data
+        self._unsent = b""
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                await self._send({"type": "http.response.body", "body": body, "more_body": not last})
+        except TimeoutError:
+            if self._socket:
+                self._socket.abort()
+            raise DroppedError from None
 
 
-async def read_body(http: Request) -> bytes:
+async def read_json(http: Request, timeout_s: float) -> dict[str, Any]:
+    """Starlette's own limit on a body would answer in plain text, which the APIs' clients cannot read."""
     too_large = ApiError(413, f"The request's body is over the limit of {MAX_BODY_BYTES // 10**6} MB.")
     if int(http.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
-    async for data in http.stream():
-        body += data
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
-    return bytes(body)
+    try:
+        async with asyncio.timeout(timeout_s):
+            async for data in http.stream():
+                body += data
+                if len(body) > MAX_BODY_BYTES:
+                    raise too_large
+    except TimeoutError:
+        raise ApiError(408, f"The request's body did not arrive within {timeout_s:g} s.") from None
+    document = parse_json(body.decode("utf-8-sig", "replace"), "The request's body")
+    if not isinstance(document, dict):
+        raise InputError("The request's body must be a JSON object.")
+    return document

@@ -2,71 +2,88 @@
 
 import asyncio
 import random
+import re
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
-from typing import cast, get_args
 
 from emulator.records.event import Delta
 from tokenpace.server.chat import ApiError, DroppedError
 from tokenpace.server.monitor import RequestRecord
-from tokenpace.server.settings import Fault, ServerSettings
+from tokenpace.server.settings import FAULTS, ServerSettings
+from tokenpace.server.sources.base import WAIT, Batches, Timed
 
-FAULTS: tuple[Fault, ...] = get_args(Fault)
 MALFORMED = Delta("answer", 'data: {"choices":[{"delta":{"cont\n\n', 0)
 """Stands for a chunk whose JSON is cut off."""
 
-_HEADER = "x-tokenpace-fault"
 _MESSAGES = {
     "429": "Rate limit reached. Try again in a second.",
     "500": "The server had an error while processing your request.",
     "503": "The server is overloaded. Try again later.",
     "529": "Overloaded.",
 }
+_ON_PURPOSE = "(A fault that tokenpace was asked for.)"
+_POSITION = re.compile(r"(?P<tokens>[0-9]{1,9})|(?P<percent>100|[0-9]{1,2}(\.[0-9]+)?) ?%")
 _LONGEST_HANG_S = 3600
-_MOST_STEPS_BEFORE = 8
 
 
-def choose_fault(settings: ServerSettings, headers: Mapping[str, str], number: int) -> Fault | None:
-    if (forced := headers.get(_HEADER)) is not None:
-        if forced not in (*FAULTS, "none"):
-            raise ApiError(400, f"{_HEADER} must be none or one of {', '.join(FAULTS)}; got {forced!r:.40}.")
-        return None if forced == "none" else cast(Fault, forced)
-    draw = _rng(settings, number).random() if settings.faults else 1
-    for fault, rate in settings.faults.items():
-        if (draw := draw - rate) < 0:
-            return fault
-    return None
+class RequestFault:
+    """The fault of one request. Its `kind` is "none" if it has none."""
 
+    def __init__(self, settings: ServerSettings, headers: Mapping[str, str], record: RequestRecord) -> None:
+        self._settings = settings
+        self._record = record
+        self.kind = headers.get("x-tokenpace-fault", self._draw())
+        if self.kind not in (*FAULTS, "none"):
+            raise ApiError(400, f"x-tokenpace-fault must be none or one of {', '.join(FAULTS)}; got {self.kind!r:.40}.")
+        after = headers.get("x-tokenpace-fault-after", "")
+        self._position = _POSITION.fullmatch(after)
+        if after and not self._position:
+            raise ApiError(400, f"x-tokenpace-fault-after must be tokens (12) or a share (50%); got {after!r:.40}.")
 
-def raise_status_fault(fault: Fault | None) -> None:
-    if fault in _MESSAGES:
-        raise ApiError(int(fault), f"{_MESSAGES[fault]} (A fault that tokenpace was asked for.)")
+    def raise_status(self) -> None:
+        if self.kind in _MESSAGES:
+            raise ApiError(int(self.kind), f"{_MESSAGES[self.kind]} {_ON_PURPOSE}")
 
-
-async def with_fault(
-    deltas: AsyncGenerator[Delta], fault: Fault, settings: ServerSettings, record: RequestRecord
-) -> AsyncGenerator[Delta]:
-    """The fault strikes after one of the first few deltas, or before the end if that comes sooner."""
-    before = _rng(settings, -record.number).randint(1, _MOST_STEPS_BEFORE)
-    async with aclosing(deltas):
-        if fault == "hang":
+    async def inject(self, batches: Batches, reply_tokens: int) -> AsyncGenerator[list[Timed]]:
+        """The fault strikes when the token after its position is due, or before the end if that comes sooner."""
+        if self.kind == "hang":
             await asyncio.sleep(_LONGEST_HANG_S)
             raise DroppedError
-        async for delta in deltas:
-            if before == 0 or (before > 0 and delta.finish_reason):
-                before = 0
-                if fault == "error":
-                    raise ApiError(500, "The model failed in mid-stream. (A fault that tokenpace was asked for.)")
-                if fault == "drop":
-                    raise DroppedError
-                if fault == "malformed":
-                    yield MALFORMED
-                else:
-                    record.delay_ms += settings.stall_ms
-                    await asyncio.sleep(settings.stall_ms / 1000)
-            before -= 1
-            yield delta
+        tokens_left = self._tokens_before(reply_tokens)
+        struck = False
+        async for batch in batches:
+            for index, (t_ms, delta) in enumerate(batch):
+                if not struck and (tokens_left <= 0 or delta.finish_reason):
+                    struck = True
+                    yield [*batch[:index], (t_ms, MALFORMED if self.kind == "malformed" else WAIT)]
+                    await self._strike()
+                    yield batch[index:]
+                    break
+                tokens_left -= delta.tokens
+            else:
+                yield batch
 
+    async def _strike(self) -> None:
+        if self.kind == "error":
+            raise ApiError(500, f"The model failed in mid-stream. {_ON_PURPOSE}")
+        if self.kind == "drop":
+            raise DroppedError
+        if self.kind == "stall":
+            self._record.delay_ms += self._settings.stall_ms
+            await asyncio.sleep(self._settings.stall_ms / 1000)
 
-def _rng(settings: ServerSettings, number: int) -> random.Random:
-    return random.Random(f"fault {settings.seed} {number}")
+    def _tokens_before(self, reply_tokens: int) -> int:
+        if not self._position:
+            return self._random(-self._record.number).randint(1, max(reply_tokens - 1, 1))
+        if self._position["tokens"]:
+            return int(self._position["tokens"])
+        return round(reply_tokens * float(self._position["percent"]) / 100)
+
+    def _draw(self) -> str:
+        draw = self._random(self._record.number).random() if self._settings.faults else 1
+        for kind, rate in self._settings.faults.items():
+            if (draw := draw - rate) < 0:
+                return kind
+        return "none"
+
+    def _random(self, number: int) -> random.Random:
+        return random.Random(f"fault {self._settings.seed} {number}")

@@ -1,6 +1,7 @@
 """Runs the server in this process, tuned to keep time."""
 
 import gc
+import math
 import os
 import socket
 import sys
@@ -11,6 +12,7 @@ import uvicorn
 
 from emulator.errors import InputError
 from tokenpace.server.app import Server
+from tokenpace.server.protocol import DirectProtocol
 
 _BACKLOG = 4096
 
@@ -39,8 +41,9 @@ def run(server: Server, listener: socket.socket) -> None:
         ws="none",
         proxy_headers=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=120,
-        timeout_graceful_shutdown=1,
+        http=DirectProtocol,
+        timeout_keep_alive=math.ceil(server.settings.idle_timeout_s),
+        timeout_graceful_shutdown=5,
     )
     config.load()
     # A full collection stops every stream for tens of milliseconds. This leaves it little to scan, and seldom.

@@ -1,9 +1,10 @@
-"""What the server is told when it starts."""
+"""What the server is told when it starts, and by the Serve tab while it runs."""
 
+import math
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, field_validator
 
 from emulator.client.endpoint import Endpoint
 from emulator.text.script import Script
@@ -14,17 +15,24 @@ from emulator.validation import Settings, Text
 Fault = Literal["429", "500", "503", "529", "hang", "stall", "error", "drop", "malformed"]
 Content = Literal["sample", "echo", "script"]
 
+FAULTS: tuple[Fault, ...] = get_args(Fault)
 MAX_BODY_BYTES = 8_000_000
 MAX_REPLY_TOKENS = 200_000
 
 
 class ServerSettings(Settings):
     profile: Profile = Profile()
+    percentile: float | None = Field(default=None, gt=0, lt=100, title="The percentile")
+    """Every reply has the wait and the pace of this percentile of the profile's runs."""
     seed: int = 0
     tokenizer: str = DEFAULT_TOKENIZER
     content: Content = Field(default="sample", title="Content")
     text: Text | None = Field(default=None, min_length=1, title="The sample text")
     script: Script | None = None
+    natural_length: bool = False
+    """A request's `max_tokens` is only a limit, and the sample text is not repeated to reach it."""
+    natural_length_over_limit: bool = False
+    """The same, only for requests that `max_reply_tokens` would otherwise refuse."""
     upstream: Endpoint | None = None
     record: Path | None = None
 
@@ -33,8 +41,25 @@ class ServerSettings(Settings):
     max_concurrent: int | None = Field(default=None, ge=1, title="The cap on concurrent requests")
     max_queue: int = Field(default=1000, ge=0, title="The queue's length")
     max_reply_tokens: int = MAX_REPLY_TOKENS
-    unread_timeout_s: float = 30
-    """How long a client may leave its stream unread."""
+    idle_timeout_s: float = Field(default=30, gt=0, le=86_400, title="The idle timeout (s)")
+    """How long a client may take to send a request's headers, to send its body, or to read what it was sent."""
     api_key: SecretStr = SecretStr("")
     allowed_origins: tuple[str, ...] = ()
     """Beside loopback ones, where an upstream's key is at stake. Otherwise any page may call."""
+
+    @field_validator("faults")
+    @classmethod
+    def _one_fault_at_most(cls, faults: dict[Fault, float]) -> dict[Fault, float]:
+        if math.fsum(faults.values()) > 1:
+            raise ValueError("The faults' rates add up to more than 1. A request gets one fault at most.")
+        return faults
+
+    def notes(self) -> list[str]:
+        warning = percentile_warning(self.profile) if self.percentile else ""
+        return [warning] if warning else []
+
+
+def percentile_warning(profile: Profile) -> str:
+    if profile.ttft_spread or profile.pace_spread:
+        return ""
+    return "This profile's runs do not vary, so every percentile is the same. A fitted profile's runs do."

@@ -10,3 +10,5 @@ WRITERS: dict[str, type[Writer]] = {
     "/v1/responses": resolve_name(f"{__name__}.responses:ResponsesWriter"),
     "/v1/messages": resolve_name(f"{__name__}.messages:MessagesWriter"),
 }
+COUNTERS = {api.count_route: api for api in WRITERS.values() if api.count_route}
+"""The routes that count a prompt's tokens."""

@@ -5,7 +5,7 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field
 
@@ -17,6 +17,7 @@ Json = dict[str, Any]
 StopString = Annotated[str, Field(max_length=1000)]
 Stops = Annotated[list[StopString], Field(max_length=64)]
 TokenLimit = Annotated[int, Field(ge=1)] | None
+TopLogprobs = Annotated[int, Field(ge=0, le=20)] | None
 
 DEFAULT_MODEL = "tokenpace"
 
@@ -24,12 +25,45 @@ _OPENAI_ERRORS = {
     401: ("invalid_request_error", "invalid_api_key"),
     429: ("requests", "rate_limit_exceeded"),
 }
+_JSON_MODE_SCHEMA = {"type": "object", "properties": {"answer": {"type": "string"}}}
+# ASCII only: some clients split lines at U+2028.
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
+json_string = json.encoder.encode_basestring_ascii
+"""Nearly every event only adds text to a part. Writing it around this costs a quarter of encoding it all."""
+
+
+class OutputFormat(BaseModel):
+    type: str = "text"
+    answer_schema: Json | None = Field(default=None, alias="schema")
+    json_schema: "OutputFormat | None" = None
+    """Chat completions put the schema one level down."""
+
+    @property
+    def required_schema(self) -> Json | None:
+        if self.type not in ("json_schema", "json_object"):
+            return None
+        return (self.json_schema or self).answer_schema or _JSON_MODE_SCHEMA
+
+
+class OutputConfig(BaseModel):
+    format: OutputFormat | None = None
 
 
 class Message(BaseModel):
     role: str = "user"
     type: str = "message"
     content: str | list[Json] | None = None
+    tool_calls: Any = None
+    arguments: Any = None
+    output: Any = None
+
+    @property
+    def tool_data(self) -> list[Any]:
+        """The calls and results in it, wherever its API puts them."""
+        blocks = self.content if isinstance(self.content, list) else []
+        data = [self.tool_calls, self.arguments, self.output]
+        data += [block.get("input") or block.get("content") for block in blocks]
+        return [each for each in data if each]
 
     @property
     def text(self) -> str:
@@ -54,9 +88,17 @@ class Body(BaseModel):
     max_tokens: TokenLimit = None
     stop: StopString | Stops | None = None
 
+    def answer_format(self) -> OutputFormat | None:
+        return None
+
+    def logprobs_wanted(self) -> int | None:
+        return None
+
     def chat_request(self, api: str, document: Json, messages: Sequence[Message], system: Any = None) -> ChatRequest:
         turns = [Message(role="system", content=system)] if system else []
         turns += [each for each in messages if each.type == "message"]
+        tool_data = [*(self.tools or ()), *(data for each in messages for data in each.tool_data)]
+        answer_format = self.answer_format()
         return ChatRequest(
             api,
             document,
@@ -66,11 +108,17 @@ class Body(BaseModel):
             max_tokens=self.max_tokens,
             stop=tuple(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or ())),
             tool=_tool_to_call(self, messages) if messages else None,
+            tool_text="".join(f"\n{_as_text(data)}" for data in tool_data),
+            output_schema=answer_format.required_schema if answer_format else None,
+            top_logprobs=self.logprobs_wanted(),
         )
 
 
 class Writer(ABC):
     """One reply. For a stream, each method gives the events to send."""
+
+    count_route: ClassVar[str] = ""
+    """Where the API counts a prompt's tokens, if it does."""
 
     def __init__(self, request: ChatRequest, usage: Usage) -> None:
         self.request, self.usage = request, usage
@@ -81,10 +129,21 @@ class Writer(ABC):
     @abstractmethod
     def read(document: Json) -> ChatRequest: ...
 
+    @staticmethod
+    def count_body(tokens: int) -> Json:
+        return {"input_tokens": tokens}
+
+    def collect(self, delta: Delta) -> bool:
+        """Adds a delta to the reply. True if it begins a part."""
+        self.usage.output_tokens += delta.tokens
+        if delta.channel == "reasoning":
+            self.usage.reasoning_tokens += delta.tokens
+        return self.choices[delta.choice].add(delta)
+
     def add(self, delta: Delta) -> str:
-        choice = self.choices[delta.choice]
-        previous = choice.parts[-1] if choice.parts else None
-        return self.events(delta, previous, choice.add(delta))
+        parts = self.choices[delta.choice].parts
+        previous = parts[-1] if parts else None
+        return self.events(delta, previous, self.collect(delta))
 
     @abstractmethod
     def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
@@ -92,6 +151,9 @@ class Writer(ABC):
 
     @abstractmethod
     def whole(self) -> Json: ...
+
+    def body(self) -> bytes:
+        return json.dumps(self.whole()).encode()
 
     def closing(self) -> str:
         return ""
@@ -107,8 +169,15 @@ class Writer(ABC):
 
 
 def event(data: Json, name: str = "") -> str:
-    # ASCII only: some clients split lines at U+2028.
-    return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data, separators=(',', ':'))}\n\n"
+    return (f"event: {name}\n" if name else "") + f"data: {compact_json(data)}\n\n"
+
+
+def _as_text(data: Any) -> str:
+    """A result may be a list of blocks, of which images are left out as they are in messages."""
+    if isinstance(data, list) and all(isinstance(block, dict) and "function" not in block for block in data):
+        data = "\n".join(str(block.get("text", "")) for block in data)
+    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    return text.encode(errors="replace").decode()  # A tool's output may be cut in the middle of a character.
 
 
 def _tool_to_call(body: Body, messages: Sequence[Message]) -> Tool | None:

@@ -1,16 +1,26 @@
 """OpenAI's `/v1/chat/completions` and `/v1/completions`."""
 
-import json
 from dataclasses import replace
 from functools import cached_property
-from json.encoder import encode_basestring_ascii
 from typing import Any
 
 from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import checked_unicode, validate
-from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, event
+from tokenpace.server.apis.base import (
+    Body,
+    Json,
+    Message,
+    OutputFormat,
+    TokenLimit,
+    TopLogprobs,
+    Writer,
+    compact_json,
+    event,
+    json_string,
+)
+from tokenpace.server.apis.logprobs import completion_logprobs, token_logprobs
 from tokenpace.server.chat import ApiError, ChatRequest, Choice, Part
 
 _CHUNK_END = '"logprobs":null,"finish_reason":null}]}\n\n'
@@ -28,10 +38,23 @@ class _Common(Body):
 
 class _ChatBody(_Common):
     messages: list[Message] = Field(min_length=1)
+    response_format: OutputFormat | None = None
+    logprobs: bool | None = None
+    top_logprobs: TopLogprobs = None
+
+    def answer_format(self) -> OutputFormat | None:
+        return self.response_format
+
+    def logprobs_wanted(self) -> int | None:
+        return (self.top_logprobs or 0) if self.logprobs else None
 
 
 class _CompletionBody(_Common):
     prompt: str | list[int] | list[str] | list[list[int]]
+    logprobs: TopLogprobs = None
+
+    def logprobs_wanted(self) -> int | None:
+        return self.logprobs
 
 
 class CompletionWriter(Writer):
@@ -53,6 +76,8 @@ class CompletionWriter(Writer):
     def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
         if delta.channel != "answer":
             return ""
+        if self._text_only and not delta.finish_reason:
+            return f'{self._opening}{delta.choice},"text":{json_string(delta.text)},{_CHUNK_END}'
         return self._chunk(delta, {"text": delta.text})
 
     def closing(self) -> str:
@@ -63,8 +88,13 @@ class CompletionWriter(Writer):
 
     def whole(self) -> Json:
         choices = [
-            {"index": index, **self._content(choice), "logprobs": None, "finish_reason": choice.finish_reason}
-            | self._token_ids(choice.token_ids)
+            {
+                "index": index,
+                **self._content(choice),
+                "logprobs": self._logprobs(choice, choice.answer_deltas),
+                "finish_reason": choice.finish_reason,
+                **self._token_ids(choice.token_ids),
+            }
             for index, choice in enumerate(self.choices)
         ]
         return self._head(self._object) | {"choices": choices, "usage": self._usage()}
@@ -72,11 +102,27 @@ class CompletionWriter(Writer):
     def _content(self, choice: Choice) -> Json:
         return {"text": choice.text("answer")}
 
+    def _logprobs(self, choice: Choice, latest: list[Delta]) -> Json | None:
+        if self.request.top_logprobs is None:
+            return None
+        text_offset = choice.answer_characters - sum(len(delta.text) for delta in latest)
+        return completion_logprobs(latest, self.request.top_logprobs, text_offset)
+
     def _head(self, kind: str) -> Json:
         return {"id": self._id_prefix + self.id, "object": kind, "created": self.created, "model": self.request.model}
 
+    @cached_property
+    def _text_only(self) -> bool:
+        return self.request.top_logprobs is None and not self.request.body.get("return_token_ids")
+
+    @cached_property
+    def _opening(self) -> str:
+        return f'data: {compact_json(self._head(self._chunk_object))[:-1]},"choices":[{{"index":'
+
     def _chunk(self, delta: Delta, content: Json) -> str:
-        choice = {"index": delta.choice, **content, "logprobs": None, "finish_reason": delta.finish_reason}
+        is_answer = delta.channel == "answer" and not delta.finish_reason
+        logprobs = self._logprobs(self.choices[delta.choice], [delta]) if is_answer else None
+        choice = {"index": delta.choice, **content, "logprobs": logprobs, "finish_reason": delta.finish_reason}
         return event(self._head(self._chunk_object) | {"choices": [choice | self._token_ids(delta.token_ids)]})
 
     def _token_ids(self, token_ids: list[int] | None) -> Json:
@@ -103,12 +149,8 @@ class ChatWriter(CompletionWriter):
         return body.read("chat", document, body.messages)
 
     def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
-        if delta.channel == "answer" and not (
-            begins_part or delta.finish_reason or self.request.body.get("return_token_ids")
-        ):
-            # Nearly every event, so only its text is encoded.
-            text = encode_basestring_ascii(delta.text)
-            return f'{self._opening}{delta.choice},"delta":{{"content":{text}}},{_CHUNK_END}'
+        if self._text_only and delta.channel == "answer" and not (begins_part or delta.finish_reason):
+            return f'{self._opening}{delta.choice},"delta":{{"content":{json_string(delta.text)}}},{_CHUNK_END}'
         parts = self.choices[delta.choice].parts
         fields: Json = {"role": "assistant"} if previous is None else {}
         if delta.channel == "tool":
@@ -118,9 +160,10 @@ class ChatWriter(CompletionWriter):
             fields["reasoning_content" if delta.channel == "reasoning" else "content"] = delta.text
         return self._chunk(delta, {"delta": fields})
 
-    @cached_property
-    def _opening(self) -> str:
-        return f'data: {json.dumps(self._head(self._chunk_object), separators=(",", ":"))[:-1]},"choices":[{{"index":'
+    def _logprobs(self, choice: Choice, latest: list[Delta]) -> Json | None:
+        if self.request.top_logprobs is None:
+            return None
+        return {"content": token_logprobs(latest, self.request.top_logprobs), "refusal": None}
 
     def _content(self, choice: Choice) -> Json:
         calls = [_call(part, part.text) for part in choice.parts if part.channel == "tool"]

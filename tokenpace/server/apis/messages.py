@@ -7,10 +7,20 @@ from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import validate
-from tokenpace.server.apis.base import Body, Json, Message, Stops, Writer, event
+from tokenpace.server.apis.base import (
+    Body,
+    Json,
+    Message,
+    OutputConfig,
+    OutputFormat,
+    Stops,
+    Writer,
+    event,
+    json_string,
+)
 from tokenpace.server.chat import ApiError, ChatRequest, Part
 
-_STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use"}
+_STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal", "refusal": "refusal"}
 _DELTAS = {
     "answer": ("text_delta", "text"),
     "reasoning": ("thinking_delta", "thinking"),
@@ -33,9 +43,17 @@ class _MessagesBody(Body):
     max_tokens: int = Field(ge=1)
     system: str | list[Json] | None = None
     stop: Stops | None = Field(default=None, alias="stop_sequences")
+    output_config: OutputConfig | None = None
+    output_format: OutputFormat | None = None
+    """Where the format stood while structured output was in beta."""
+
+    def answer_format(self) -> OutputFormat | None:
+        return (self.output_config and self.output_config.format) or self.output_format
 
 
 class MessagesWriter(Writer):
+    count_route = "/v1/messages/count_tokens"
+
     @staticmethod
     def read(document: Json) -> ChatRequest:
         body = validate(_MessagesBody, document)
@@ -56,7 +74,8 @@ class MessagesWriter(Writer):
             if begins_part:
                 events.append(_event("content_block_start", index=part.index, content_block=_block(part, "")))
             kind, key = _DELTAS[delta.channel]
-            events.append(_event("content_block_delta", index=part.index, delta={"type": kind, key: delta.text}))
+            fields = f'"index":{part.index},"delta":{{"type":"{kind}","{key}":{json_string(delta.text)}}}'
+            events.append(f'event: content_block_delta\ndata: {{"type":"content_block_delta",{fields}}}\n\n')
         return "".join(events)
 
     def closing(self) -> str:

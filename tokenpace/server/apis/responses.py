@@ -4,7 +4,19 @@ from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import validate
-from tokenpace.server.apis.base import Body, Json, Message, TokenLimit, Writer, event
+from tokenpace.server.apis.base import (
+    Body,
+    Json,
+    Message,
+    OutputConfig,
+    OutputFormat,
+    TokenLimit,
+    TopLogprobs,
+    Writer,
+    event,
+    json_string,
+)
+from tokenpace.server.apis.logprobs import token_logprobs
 from tokenpace.server.chat import ApiError, ChatRequest, Part
 
 _ID_PREFIXES = {"answer": "msg", "reasoning": "rs", "tool": "fc"}
@@ -17,9 +29,19 @@ class _ResponsesBody(Body):
     input: str | list[Message]
     instructions: str | None = None
     max_tokens: TokenLimit = Field(default=None, alias="max_output_tokens")
+    text: OutputConfig | None = None
+    include: list[str] | None = None
+    top_logprobs: TopLogprobs = None
+
+    def answer_format(self) -> OutputFormat | None:
+        return self.text.format if self.text else None
+
+    def logprobs_wanted(self) -> int | None:
+        return (self.top_logprobs or 0) if "message.output_text.logprobs" in (self.include or ()) else None
 
 
 class ResponsesWriter(Writer):
+    count_route = "/v1/responses/input_tokens"
     _sent = 0
 
     @staticmethod
@@ -27,6 +49,10 @@ class ResponsesWriter(Writer):
         body = validate(_ResponsesBody, document)
         items = [Message(content=body.input)] if isinstance(body.input, str) else body.input
         return body.chat_request("responses", document, items, body.instructions)
+
+    @staticmethod
+    def count_body(tokens: int) -> Json:
+        return {"object": "response.input_tokens", "input_tokens": tokens}
 
     def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
         events = []
@@ -39,10 +65,15 @@ class ResponsesWriter(Writer):
             return "".join(events)
         part = self.choices[0].parts[-1]
         if begins_part:
-            events.append(self._event("response.output_item.added", output_index=part.index, item=_item(part, False)))
+            events.append(
+                self._event("response.output_item.added", output_index=part.index, item=self._item(part, False))
+            )
             if kind := _PART_EVENTS.get(part.channel):
-                events.append(self._part_event(part, f"{kind}.added", part=_content(part, "")))
-        return "".join(events) + self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.delta", delta=delta.text)
+                events.append(self._part_event(part, f"{kind}.added", part=self._content(part, [])))
+        elif part.channel == "answer" and self.request.top_logprobs is None:
+            return self._text_event(part, delta.text)
+        fields = {"delta": delta.text, **self._logprobs(part, [delta])}
+        return "".join(events) + self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.delta", **fields)
 
     def closing(self) -> str:
         response = self.whole()
@@ -59,7 +90,7 @@ class ResponsesWriter(Writer):
             "status": "incomplete" if cut_off else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
             "error": None,
-            "output": [_item(part, True) for part in self.choices[0].parts],
+            "output": [self._item(part, True) for part in self.choices[0].parts],
             "parallel_tool_calls": True,
             "tool_choice": self.request.body.get("tool_choice") or "auto",
             "tools": self.request.body.get("tools") or [],
@@ -78,37 +109,51 @@ class ResponsesWriter(Writer):
 
     def _end_item(self, part: Part) -> list[str]:
         whole = {"arguments": part.text, "name": part.tool_name} if part.channel == "tool" else {"text": part.text}
-        events = [self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.done", **whole)]
+        events = [
+            self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.done", **whole, **self._logprobs(part, part.deltas))
+        ]
         if kind := _PART_EVENTS.get(part.channel):
-            events.append(self._part_event(part, f"{kind}.done", part=_content(part, part.text)))
-        return [*events, self._event("response.output_item.done", output_index=part.index, item=_item(part, True))]
+            events.append(self._part_event(part, f"{kind}.done", part=self._content(part, part.deltas)))
+        return [*events, self._event("response.output_item.done", output_index=part.index, item=self._item(part, True))]
 
     def _part_event(self, part: Part, kind: str, /, **fields: object) -> str:
         place = {"item_id": _id(part), "output_index": part.index, **_INDEXES[part.channel]}
-        logprobs: Json = {"logprobs": []} if kind.startswith("output_text") else {}
-        return self._event(f"response.{kind}", **place, **fields, **logprobs)
+        return self._event(f"response.{kind}", **place, **fields)
+
+    def _text_event(self, part: Part, text: str) -> str:
+        self._sent += 1
+        return (
+            'event: response.output_text.delta\ndata: {"type":"response.output_text.delta",'
+            f'"sequence_number":{self._sent - 1},"item_id":"{_id(part)}","output_index":{part.index},'
+            f'"content_index":0,"delta":{json_string(text)},"logprobs":[]}}\n\n'
+        )
 
     def _event(self, kind: str, **fields: object) -> str:
         self._sent += 1
         return event({"type": kind, "sequence_number": self._sent - 1, **fields}, kind)
 
+    def _logprobs(self, part: Part, deltas: list[Delta]) -> Json:
+        if part.channel != "answer":
+            return {}
+        wanted = self.request.top_logprobs
+        return {"logprobs": [] if wanted is None else token_logprobs(deltas, wanted)}
+
+    def _content(self, part: Part, deltas: list[Delta]) -> Json:
+        text = "".join([delta.text for delta in deltas])
+        if part.channel == "reasoning":
+            return {"type": "summary_text", "text": text}
+        return {"type": "output_text", "text": text, "annotations": [], **self._logprobs(part, deltas)}
+
+    def _item(self, part: Part, done: bool) -> Json:
+        item = {"id": _id(part), "status": "completed" if done else "in_progress"}
+        if part.channel == "tool":
+            call = {"call_id": f"call_{part.id}", "name": part.tool_name, "arguments": part.text if done else ""}
+            return {"type": "function_call", **item, **call}
+        content = [self._content(part, part.deltas)] if done else []
+        if part.channel == "reasoning":
+            return {"type": "reasoning", **item, "summary": content}
+        return {"type": "message", **item, "role": "assistant", "content": content}
+
 
 def _id(part: Part) -> str:
     return f"{_ID_PREFIXES[part.channel]}_{part.id}"
-
-
-def _content(part: Part, text: str) -> Json:
-    if part.channel == "reasoning":
-        return {"type": "summary_text", "text": text}
-    return {"type": "output_text", "text": text, "annotations": []}
-
-
-def _item(part: Part, done: bool) -> Json:
-    item = {"id": _id(part), "status": "completed" if done else "in_progress"}
-    if part.channel == "tool":
-        call = {"call_id": f"call_{part.id}", "name": part.tool_name, "arguments": part.text if done else ""}
-        return {"type": "function_call", **item, **call}
-    content = [_content(part, part.text)] if done else []
-    if part.channel == "reasoning":
-        return {"type": "reasoning", **item, "summary": content}
-    return {"type": "message", **item, "role": "assistant", "content": content}

@@ -1,14 +1,16 @@
 """Real tokens from the local engine, as fast as it writes them."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 
 from emulator.records.event import Delta
 from routing.engine.engine import Engine
 from routing.engine.request import Update
 from routing.settings import MAX_PROMPT_CHARACTERS, Sampling
-from tokenpace.server.chat import ACCEPTED, ApiError, ChatRequest, finish_delta
+from tokenpace.server.chat import ApiError, ChatRequest, Usage, finish_delta
 from tokenpace.server.monitor import RequestRecord
+from tokenpace.server.sources.base import Reply, Timed, likely_tokens
 
 _PASSED_ON = ("temperature", "top_k", "top_p", "repetition_penalty", "seed", "stop_token_ids", "ignore_eos")
 
@@ -19,7 +21,11 @@ class Generated:
         is_large_models_text = engine.generation.mode in ("large", "speculative")
         self.model_names = [engine.models["large" if is_large_models_text else "small"].name]
 
-    async def deltas(self, request: ChatRequest, record: RequestRecord) -> AsyncGenerator[Delta]:
+    async def count_tokens(self, request: ChatRequest) -> int:
+        return len(await asyncio.to_thread(self._encode, request))
+
+    @asynccontextmanager
+    async def reply(self, request: ChatRequest, record: RequestRecord) -> AsyncIterator[Reply]:
         updates: asyncio.Queue[Update] = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
@@ -32,20 +38,10 @@ class Generated:
         reuses_prefix = request.body.get("cache_prompt") is not False
         sampling = self._sampling(request)
         stream = self._engine.start(token_ids, sampling, on_update=pass_on, reuses_prefix=reuses_prefix)
-        record.usage.prompt_tokens = len(token_ids)
+        usage = Usage(len(token_ids))
         try:
-            yield ACCEPTED
-            unfinished = request.n
-            while unfinished:
-                update = await updates.get()
-                for event in update.events:
-                    yield Delta("answer", event.text, event.tokens, choice=update.sample, token_ids=event.token_ids)
-                if run := update.run:
-                    run.raise_if_failed()
-                    unfinished -= 1
-                    if update.sample == 0:
-                        record.usage.cached_tokens = run.cached_tokens or 0
-                    yield finish_delta(update.sample, run.finish_reason or "stop")
+            async with aclosing(_batches(updates, request.n, usage)) as batches:
+                yield Reply(batches, usage, likely_tokens(request) * request.n, live=True)
         finally:
             stream.cancel()
 
@@ -64,3 +60,21 @@ class Generated:
         memory = min(model.memory.tokens for model in self._engine.models.values())
         max_tokens = request.max_tokens or min(1024, memory // 2)
         return Sampling.checked(max_tokens=max_tokens, stop=request.stop, n=request.n, **given)
+
+
+async def _batches(updates: "asyncio.Queue[Update]", samples: int, usage: Usage) -> AsyncGenerator[list[Timed]]:
+    """Everything is due at time 0, and so goes out as soon as it is written."""
+    unfinished = samples
+    while unfinished:
+        update = await updates.get()
+        if update.events:
+            yield [
+                (0, Delta("answer", event.text, event.tokens, choice=update.sample, token_ids=event.token_ids))
+                for event in update.events
+            ]
+        if run := update.run:
+            run.raise_if_failed()
+            unfinished -= 1
+            if update.sample == 0:
+                usage.cached_tokens = run.cached_tokens or 0
+            yield [(0, finish_delta(update.sample, run.finish_reason or "stop"))]

@@ -1,15 +1,18 @@
 """A trace's runs in turn, event for event. A run that failed or was cut off does so again."""
 
-from collections.abc import AsyncGenerator, Sequence
-from itertools import cycle
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from itertools import accumulate
 
 from emulator.errors import InputError
-from emulator.records.event import Delta
+from emulator.records.event import Delta, Event
 from emulator.records.playable import playable_events
 from emulator.records.run import Run
 from tokenpace.server.apis.base import DEFAULT_MODEL
-from tokenpace.server.chat import ACCEPTED, ApiError, ChatRequest, DroppedError, finish_delta
+from tokenpace.server.chat import ApiError, ChatRequest, DroppedError, Usage, finish_delta
 from tokenpace.server.monitor import RequestRecord
+from tokenpace.server.sources.base import Reply, Timed, in_batches
 
 
 class Replayed:
@@ -17,27 +20,43 @@ class Replayed:
         if not runs:
             raise InputError("The trace has no runs, so there is nothing to replay.")
         self.model_names = [DEFAULT_MODEL]
-        self._runs = cycle(runs)
+        self._runs = deque(runs)
 
-    async def deltas(self, request: ChatRequest, record: RequestRecord) -> AsyncGenerator[Delta]:
-        run = next(self._runs)
-        events = [event for event in playable_events(run) if event.text or event.tokens]
+    async def count_tokens(self, request: ChatRequest) -> int:
+        return self._runs[0].prompt_tokens or 0
+
+    @asynccontextmanager
+    async def reply(self, request: ChatRequest, record: RequestRecord) -> AsyncIterator[Reply]:
+        run = self._runs[0]
+        self._runs.rotate(-1)
+        recorded = [event for event in playable_events(run) if event.text or event.tokens]
         failure = ApiError(500, f"The recorded run failed: {run.error}")
-        if run.status == "failed" and not events:
+        if run.status == "failed" and not recorded:
             raise failure
-        record.usage.prompt_tokens = run.prompt_tokens or 0
-        yield ACCEPTED
-        tokens_left = request.max_tokens or run.metrics.output_tokens
-        channel = ""
-        for event in events:
-            if (tokens_left := tokens_left - event.tokens) < 0:
-                break
-            await record.sleep_until(event.t_ms)
-            tool_name = (request.tool.name if request.tool else "tool") if event.channel == "tool" != channel else None
-            channel = event.channel
-            for choice in range(request.n):
-                yield Delta(event.channel, event.text, event.tokens, tool_name, choice=choice)
-        if tokens_left >= 0 and run.status in ("failed", "incomplete"):
-            raise failure if run.status == "failed" else DroppedError
+        limit = request.max_tokens or run.metrics.output_tokens
+        totals = accumulate(event.tokens for event in recorded)
+        events = [event for event, total in zip(recorded, totals, strict=True) if total <= limit]
+
+        async def batches() -> AsyncGenerator[list[Timed]]:
+            async for batch in in_batches(_timed(request, events), record):
+                yield batch
+            whole = len(events) == len(recorded)
+            if whole and run.status in ("failed", "incomplete"):
+                raise failure if run.status == "failed" else DroppedError
+            finish_reason = (run.finish_reason or "stop") if whole else "length"
+            t_ms = events[-1].t_ms if events else 0
+            yield [(t_ms, finish_delta(choice, finish_reason)) for choice in range(request.n)]
+
+        async with aclosing(batches()) as replayed:
+            yield Reply(replayed, Usage(run.prompt_tokens or 0), request.n * sum(event.tokens for event in events))
+
+
+def _timed(request: ChatRequest, events: Sequence[Event]) -> Iterator[Timed]:
+    tool_name = request.tool.name if request.tool else "tool"
+    previous_channel = None
+    for event in events:
+        begins_call = event.channel == "tool" and previous_channel != "tool"
+        previous_channel = event.channel
         for choice in range(request.n):
-            yield finish_delta(choice, "length" if tokens_left < 0 else run.finish_reason or "stop")
+            delta = Delta(event.channel, event.text, event.tokens, tool_name if begins_call else None, choice=choice)
+            yield event.t_ms, delta

@@ -1,13 +1,16 @@
 """The profile, the seed and the prompt's length that one request is timed by."""
 
 import asyncio
+import math
+from statistics import NormalDist
 
 from emulator.text.tokenizing import Splitter
 from emulator.timing.presets import presets
+from emulator.timing.profile import Profile
 from tokenpace.server.apis.base import DEFAULT_MODEL
 from tokenpace.server.chat import ApiError, ChatRequest
 from tokenpace.server.monitor import RequestRecord
-from tokenpace.server.settings import ServerSettings
+from tokenpace.server.settings import ServerSettings, percentile_warning
 
 INLINE_CHARACTERS = 2000
 """Longer texts are tokenized on a thread, so that other streams keep time."""
@@ -15,38 +18,60 @@ _COUNTED_CHARACTERS = 100_000
 
 
 class Timing:
-    """The profile, seed and prompt length of one request, and what the other requests in flight add to its times."""
+    """`profile` times the request as if it were alone. The methods give what other requests in flight add to that."""
 
-    def __init__(self, request: ChatRequest, record: RequestRecord, settings: ServerSettings) -> None:
-        self._record = record
-        self._added_ms: float | None = None
+    def __init__(self, request: ChatRequest, record: RequestRecord, settings: ServerSettings, prompt: int) -> None:
+        self.prompt_tokens = prompt
+        self.seed = _seed(request, default=settings.seed + record.number - 1)
         # Any name that is not a preset gets the server's profile, so an app needs no change but its URL.
-        self.profile = presets().get(request.model, settings.profile)
-        self._fixed_ttft = request.headers.get("x-tokenpace-ttft-ms")
-        self._fixed_tps = request.headers.get("x-tokenpace-tps")
-        if self._fixed_ttft is not None:
-            fixed = {"ttft_ms": self._fixed_ttft, "round_trip_ms": 0, "ttft_offset_ms": 0, "ttft_spread": 0}
-            self.profile = self.profile.with_fixed_ttft(0).changed(**fixed)
-        if self._fixed_tps is not None:
-            self.profile = self.profile.changed(tokens_per_s=self._fixed_tps, context_tpot_ms=0, pace_spread=0)
-        seed = request.headers.get("x-tokenpace-seed", request.body.get("seed"))
-        try:
-            self.seed = settings.seed + record.number - 1 if seed is None else int(str(seed))
-        except ValueError:
-            raise ApiError(400, f"The seed must be a whole number; got {seed!r:.40}.") from None
+        self.profile = self._chosen = presets().get(request.model, settings.profile)
+        self._wait_scale = self._step_scale = 1.0
+        self.warning = percentile_warning(self.profile) if request.options.percentile else ""
+        if percentile := request.options.percentile or settings.percentile:
+            self._set_percentile(percentile)
+        if request.options.ttft_ms is not None:
+            self.profile = _with_exact_wait(self.profile, request.options.ttft_ms)
+            self._wait_scale = 0
+        if request.options.tps is not None:
+            self.profile = self.profile.changed(tokens_per_s=request.options.tps, context_tpot_ms=0, pace_spread=0)
+            self._step_scale = 0
 
-    async def sleep_until(self, t_ms: float, tokens: int) -> None:
-        """`t_ms` is when these tokens would be due if the request were alone."""
-        profile, record = self.profile, self._record
-        context = record.usage.prompt_tokens + record.usage.output_tokens
-        if self._added_ms is None:
-            # Counted when the lone wait is over, so that requests which arrive together all see each other.
-            await record.sleep_until(t_ms)
-            loaded_ms = profile.wait_ms(context, record.monitor.active)
-            self._added_ms = 0 if self._fixed_ttft else loaded_ms - profile.wait_ms(context)
-        elif not self._fixed_tps:
-            self._added_ms += tokens * (profile.step_ms(context, record.monitor.active) - profile.step_ms(context))
-        await record.sleep_until(t_ms + self._added_ms)
+    @property
+    def depends_on_load(self) -> bool:
+        return self._chosen.depends_on_load
+
+    def extra_wait_ms(self, concurrency: int) -> float:
+        wait_ms = self._chosen.wait_ms
+        return self._wait_scale * (wait_ms(self.prompt_tokens, concurrency) - wait_ms(self.prompt_tokens, 1))
+
+    def extra_step_ms(self, concurrency: int, output_tokens: int) -> float:
+        step_ms = self._chosen.step_ms
+        context = self.prompt_tokens + output_tokens
+        return self._step_scale * (step_ms(context, concurrency) - step_ms(context, 1))
+
+    def _set_percentile(self, percentile: float) -> None:
+        """A profile's waits and step times are log-normal between runs. Each is put at this percentile of its own."""
+        profile = self.profile
+        deviations = NormalDist().inv_cdf(percentile / 100)
+        self._wait_scale = math.exp(profile.ttft_spread * deviations)
+        self._step_scale = math.exp(profile.pace_spread * deviations)
+        self.profile = _with_exact_wait(profile, profile.wait_ms(self.prompt_tokens) * self._wait_scale).changed(
+            tokens_per_s=profile.tokens_per_s / self._step_scale,
+            context_tpot_ms=profile.context_tpot_ms * self._step_scale,
+            pace_spread=0,
+        )
+
+
+def _with_exact_wait(profile: Profile, ttft_ms: float) -> Profile:
+    return profile.with_fixed_ttft(ttft_ms).changed(round_trip_ms=0, ttft_offset_ms=0, ttft_spread=0)
+
+
+def _seed(request: ChatRequest, default: int) -> int:
+    given = request.headers.get("x-tokenpace-seed", request.body.get("seed"))
+    try:
+        return default if given is None else int(str(given))
+    except ValueError:
+        raise ApiError(400, f"The seed must be a whole number; got {given!r:.40}.") from None
 
 
 def profile_names() -> list[str]:
@@ -56,7 +81,7 @@ def profile_names() -> list[str]:
 async def count_prompt(request: ChatRequest, splitter: Splitter) -> int:
     if isinstance(request.prompt, list):
         return len(request.prompt)
-    text = "\n".join(message["content"] for message in request.conversation)
+    text = "\n".join(message["content"] for message in request.conversation) + request.tool_text
 
     def count() -> int:
         sample = text[:_COUNTED_CHARACTERS]

@@ -1,0 +1,123 @@
+"""An upstream of the caller's own API, where nothing may change but time."""
+
+import json
+import time
+
+import httpx2
+import pytest
+
+from tests.scripted_server import END, delta, sse
+from tokenpace import load_trace, mock_server
+
+ASK = {"model": "theirs", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
+SIGNED = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+CALL = {"id": "their-id", "type": "function", **SIGNED}
+CHAT = sse(
+    delta(role="assistant", content=""),
+    delta(content="A chunk that is long enough to be several tokens"),
+    delta(tool_calls=[{"index": 0, **CALL, "function": {"name": "f", "arguments": '{"a"'}}]),
+    delta(tool_calls=[{"index": 0, "function": {"arguments": ":1}"}}]),
+    delta("tool_calls"),
+)
+USAGE = sse({"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 14}})
+DONE = sse("[DONE]")
+
+
+def named(kind, **fields):
+    return f"event: {kind}\n".encode() + sse({"type": kind, **fields})
+
+
+MESSAGE = b"".join(
+    [
+        named("message_start", message={"id": "msg_theirs", "content": [], "usage": {"input_tokens": 3}}),
+        named("ping"),
+        named("content_block_start", index=0, content_block={"type": "thinking", "thinking": "", "signature": ""}),
+        named("content_block_delta", index=0, delta={"type": "thinking_delta", "thinking": "Hm"}),
+        named("content_block_delta", index=0, delta={"type": "signature_delta", "signature": "their-signature"}),
+        named("content_block_start", index=1, content_block={"type": "redacted_thinking", "data": "opaque"}),
+        named("content_block_start", index=2, content_block={"type": "tool_use", "id": "t", "name": "f", "input": {}}),
+        named("content_block_delta", index=2, delta={"type": "input_json_delta", "partial_json": '{"a":1}'}),
+        named("message_delta", delta={"stop_reason": "refusal"}, usage={"output_tokens": 2}),
+        named("message_stop"),
+    ]
+)
+
+
+@pytest.fixture(autouse=True)
+def upstream_key(monkeypatch):
+    monkeypatch.setenv("TOKENPACE_API_KEY", "upstream-secret")
+
+
+def test_anthropics_events_errors_counts_and_headers_pass_unchanged(scripted):
+    upstream = scripted([(0, MESSAGE)], headers={"request-id": "req_1", "set-cookie": "a=b"})
+    headers = {"anthropic-beta": "tools-2", "x-api-key": "the-callers", "cookie": "c=d", "x-tokenpace-seed": "1"}
+    with mock_server(upstream=upstream.url, upstream_api="anthropic", ttft_ms=0, tps=1000) as server:
+        url = f"{server.base_url}/messages"
+        response = httpx2.post(url, json=ASK | {"stream": True}, headers=headers)
+        assert (response.content, response.headers["request-id"]) == (MESSAGE, "req_1")
+        assert "set-cookie" not in response.headers
+        [asked] = upstream.requests
+        assert asked["body"] == ASK | {"stream": True}
+        assert [asked["headers"][name] for name in headers] == ["tools-2", "upstream-secret", None, None]
+
+        failing = MESSAGE[: MESSAGE.index(b"event: message_delta")] + named("error", error={"type": "overloaded_error"})
+        upstream.reply = lambda body: (200, {}, [(0, failing)])
+        assert httpx2.post(url, json=ASK | {"stream": True}).content == failing
+
+        refusal = b'{"error": {"type": "their_own", "message": "upstream-secret is spent"}}'
+        upstream.reply = lambda body: (429, {"retry-after": "17"}, [(0, refusal)])
+        for stream in (True, False):
+            response = httpx2.post(url, json=ASK | {"stream": stream})
+            assert (response.status_code, response.headers["retry-after"]) == (429, "17")
+            assert response.content == refusal.replace(b"upstream-secret", b"[key]")
+
+        upstream.reply = lambda body: (200, {}, [(0, b'{"input_tokens": 777}')])
+        assert httpx2.post(f"{url}/count_tokens", json=ASK).json() == {"input_tokens": 777}
+        assert upstream.requests[-1]["path"] == "/v1/messages/count_tokens"
+
+
+def test_chat_passes_unchanged_streamed_or_not_and_is_slowed_by_its_tokens(scripted):
+    whole = json.dumps({"choices": [{"message": {"tool_calls": [CALL]}}], "usage": {"completion_tokens": 14}}).encode()
+    streamed = (200, {}, [(0, CHAT + DONE)])
+    unstreamed = (200, {"Content-Type": "application/json"}, [(0, whole)])
+    upstream = scripted(reply=lambda body: streamed if body["stream"] else unstreamed)
+    with mock_server(upstream=upstream.url, ttft_ms=100, tps=50) as server:
+        url = f"{server.base_url}/chat/completions"
+        for stream, sent in ((True, CHAT + DONE), (False, whole)):
+            started = time.perf_counter()
+            assert httpx2.post(url, json=ASK | {"stream": stream}).content == sent
+            assert time.perf_counter() - started > 0.1 + 12 * 0.02
+            assert upstream.requests[-1]["body"] == ASK | {"stream": stream}
+
+        fault = {"x-tokenpace-fault": "error", "x-tokenpace-fault-after": "100%"}
+        text = httpx2.post(url, json=ASK | {"stream": True}, headers=fault).text
+        assert ("c2ln" in text, "mid-stream" in text, "[DONE]" in text) == (True, True, False)
+
+        upstream.reply = lambda body: (200, {}, [(0, sse(delta(content="Cut")))])
+        assert "may be cut off" in httpx2.post(url, json=ASK | {"stream": True}).text
+        upstream.reply = lambda body: (200, {}, [(0, sse(delta(content="A"), delta(content="B")) + END)])
+        assert httpx2.post(url, json=ASK).json()["choices"][0]["message"]["content"] == "AB"
+
+
+def test_recording_changes_nothing_that_the_caller_sees(scripted, tmp_path):
+    upstream = scripted([(0, CHAT + USAGE + DONE)])
+    with mock_server(upstream=upstream.url, record=tmp_path / "chat.json", ttft_ms=0, tps=1000) as server:
+        url = f"{server.base_url}/chat/completions"
+        assert httpx2.post(url, json=ASK | {"stream": True}).content == CHAT + DONE
+        [choice] = httpx2.post(url, json=ASK).json()["choices"]
+    assert choice["message"]["tool_calls"] == [CALL | {"function": {"name": "f", "arguments": '{"a":1}'}}]
+    assert choice["finish_reason"] == "tool_calls"
+    assert [run.metrics.output_tokens for run in load_trace(tmp_path / "chat.json")] == [14, 14]
+
+    upstream = scripted([(0, MESSAGE)])
+    with mock_server(upstream=f"{upstream.url}/v1/messages", record=tmp_path / "m.json", ttft_ms=0) as server:
+        assert httpx2.post(f"{server.base_url}/messages", json=ASK).json() == {
+            "id": "msg_theirs",
+            "content": [
+                {"type": "thinking", "thinking": "Hm", "signature": "their-signature"},
+                {"type": "redacted_thinking", "data": "opaque"},
+                {"type": "tool_use", "id": "t", "name": "f", "input": {"a": 1}},
+            ],
+            "stop_reason": "refusal",
+            "usage": {"input_tokens": 3, "output_tokens": 2},
+        }

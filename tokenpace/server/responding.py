@@ -1,0 +1,60 @@
+"""Writes a source's reply in its API's shape, as a stream or whole."""
+
+from emulator.errors import TokenpaceError
+from emulator.records.event import Delta
+from tokenpace.server.chat import DroppedError, as_api_error
+from tokenpace.server.connection import Connection
+from tokenpace.server.faults import MALFORMED
+from tokenpace.server.monitor import RequestRecord
+from tokenpace.server.playback import Playback
+from tokenpace.server.sources.base import WAIT, Output, Reply
+
+_STREAM_HEADERS = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",
+}
+
+
+async def send_stream(
+    connection: Connection, record: RequestRecord, reply: Reply, writer: Output, playback: Playback
+) -> None:
+    def encode(delta: Delta) -> bytes:
+        return (delta.text if delta is WAIT or delta is MALFORMED else writer.add(delta)).encode()
+
+    await connection.begin({**reply.headers, **_STREAM_HEADERS})
+    try:
+        async for batch in reply.batches:
+            await playback.play([(t_ms, delta, encode(delta)) for t_ms, delta in batch])
+        record.state = "done"
+        closing = writer.closing()
+    except TokenpaceError as error:
+        record.state = "error"
+        closing = writer.error_event(as_api_error(error))
+    await connection.flush(closing.encode(), last=True)
+
+
+async def send_whole(
+    connection: Connection, record: RequestRecord, reply: Reply, writer: Output, playback: Playback
+) -> None:
+    malformed = dropped = False
+    try:
+        async for batch in reply.batches:
+            for _, delta in batch:
+                if delta is MALFORMED:
+                    malformed = True
+                elif delta is not WAIT:
+                    writer.collect(delta)
+            await playback.play([(t_ms, delta, b"") for t_ms, delta in batch])
+    except DroppedError:
+        dropped = True
+    record.state = "dropped" if dropped else "done"
+    body = writer.body()
+    sent = body[: len(body) // 2] if malformed or dropped else body
+    headers = {
+        "content-type": "application/json",
+        "content-length": str(len(body if dropped else sent)),
+        "openai-processing-ms": f"{record.e2e_ms or 0:.0f}",
+    }
+    await connection.begin({**reply.headers, **headers})
+    await connection.flush(sent, last=not dropped)

@@ -1,0 +1,77 @@
+"""What a source of replies supplies."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Protocol
+
+from emulator.records.event import Delta
+from tokenpace.server.chat import ApiError, ChatRequest, Usage
+from tokenpace.server.monitor import RequestRecord
+from tokenpace.server.sources.timing import Timing
+
+Timed = tuple[float, Delta]
+"""A delta, and when it is due if the request is alone, in ms from the request's arrival."""
+Batches = AsyncIterator[list[Timed]]
+
+WAIT = Delta("answer", "", 0)
+"""Sends nothing, and only holds back what follows until its time."""
+
+_BATCH_DELTAS = 48
+_USUAL_TOKENS = 200
+
+
+class Output(Protocol):
+    """Turns deltas into a response. For a stream each method gives events, and otherwise `body` gives it all."""
+
+    def add(self, delta: Delta) -> str: ...
+
+    def closing(self) -> str: ...
+
+    def error_event(self, error: ApiError) -> str: ...
+
+    def collect(self, delta: Delta) -> object: ...
+
+    def body(self) -> bytes: ...
+
+
+@dataclass
+class Reply:
+    batches: Batches
+    """None is empty, and the next is asked for once the last has been sent."""
+    usage: Usage
+    tokens: int
+    """How long it will be, so that a fault can be placed."""
+    live: bool = False
+    """A real model is writing it. A late event is then not the server's doing, and no logprobs are made up."""
+    load: Timing | None = None
+    """Set if other requests in flight slow it down."""
+    warning: str = ""
+    writer: Output | None = None
+    """In place of the API's own."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class Source(Protocol):
+    @property
+    def model_names(self) -> list[str]: ...
+
+    async def count_tokens(self, request: ChatRequest) -> int:
+        """The prompt's tokens, as a reply's usage would give them."""
+
+    def reply(self, request: ChatRequest, record: RequestRecord) -> AbstractAsyncContextManager[Reply]:
+        """Entering it is the last chance to refuse the request with a status."""
+
+
+async def in_batches(planned: Iterator[Timed], record: RequestRecord) -> AsyncGenerator[list[Timed]]:
+    """The first batch's size varies, so that streams which start together do not all prepare the next at once."""
+    size = 1 + record.number % _BATCH_DELTAS
+    while batch := list(islice(planned, size)):
+        yield batch
+        size = _BATCH_DELTAS
+
+
+def likely_tokens(request: ChatRequest) -> int:
+    """For a real model's reply, whose length is not known ahead."""
+    return min(request.max_tokens or _USUAL_TOKENS, _USUAL_TOKENS)

@@ -1,0 +1,1 @@
+"""Replies from another server, held back to a profile's schedule."""
