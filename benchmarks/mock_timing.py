@@ -1,8 +1,9 @@
-"""How exactly the mock keeps time, beside guidellm's. Server and client each have a core. Linux only."""
+"""How exactly the mock keeps time, beside other servers. Server and client each have a core. Linux only."""
 
 import http.client
 import json
 import os
+import resource
 import select
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import psutil
@@ -23,19 +24,33 @@ from benchmarks.support.processes import free_port, serving
 from benchmarks.support.servers import measure
 from routing.settings import SMALL_MODEL
 
-Command = Callable[[int, int], list[object]]
-"""From tokens per second and the reply's length."""
-
 _TTFT_MS = 200
-_RAMP_S = 2
 _CORES = sorted(os.sched_getaffinity(0))
-# Streams, tokens per second, tokens.
-_BESIDE_PEER = ((1, 1000, 10_000), (200, 50, 400))
-_OURS_ALONE = ((400, 50, 400), (500, 50, 400), (1000, 50, 400))
+_LAST_CHUNK = b"0\r\n\r\n"
+_TOKEN_MARK = b'"content":'
 
 
-def _ours(rate: int, tokens: int) -> list[object]:
-    return [sys.executable, "-m", "tokenpace", "serve", "--ttft-ms", _TTFT_MS, "--tps", rate]
+class Load(NamedTuple):
+    streams: int
+    tokens_per_s: int
+    tokens: int
+    ramp_s: float = 2
+    """The requests are sent evenly over this time. Each lasts longer, so all are in flight together."""
+
+
+Command = Callable[[Load], list[object]]
+
+_BESIDE_GUIDELLM = (Load(1, 1000, 10_000), Load(200, 50, 400))
+_HEAVY = (Load(400, 50, 400), Load(1000, 50, 400), Load(1000, 50, 400, ramp_s=0), Load(1500, 50, 400))
+
+
+def _tokenpace_in(checkout: Path) -> Command:
+    # -P keeps the current folder off the module path, so that the checkout's code is what runs.
+    python = ["env", f"PYTHONPATH={checkout}", sys.executable, "-P"]
+    return lambda load: [*python, "-m", "tokenpace", "serve", "--ttft-ms", _TTFT_MS, "--tps", load.tokens_per_s]
+
+
+_ours = _tokenpace_in(Path(__file__).resolve().parents[1])
 
 
 def _body(tokens: int) -> bytes:
@@ -53,48 +68,68 @@ def _server(command: list[object]) -> Iterator[tuple[int, psutil.Process, float]
         yield port, process, time.perf_counter() - started
 
 
-def _distances_ms(port: int, streams: int, rate: int, tokens: int) -> np.ndarray:
-    """[streams, tokens]: arrival less schedule, where a schedule starts when its request is sent."""
-    head = "POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
-    head += f"Content-Length: {len(_body(tokens))}\r\n\r\n"
-    sockets = [socket.create_connection(("127.0.0.1", port)) for _ in range(streams)]
-    unsent, by_number = sockets.copy(), {each.fileno(): each for each in sockets}
-    times: dict[int, list[float]] = {number: [] for number in by_number}
-    poller, started, unfinished = select.epoll(), time.perf_counter(), streams
+def _distances_ms(port: int, load: Load) -> np.ndarray:
+    """[streams, tokens]: arrival less schedule, where a schedule starts when its request is sent.
+
+    While the clock runs, a read is only stamped and kept. Tokens are found in the bytes afterwards.
+    """
+    body = _body(load.tokens)
+    request = b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
+    request += b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+    sockets = [socket.create_connection(("127.0.0.1", port)) for _ in range(load.streams)]
+    reads: dict[int, list[bytes]] = {each.fileno(): [] for each in sockets}
+    stamps: dict[int, list[float]] = {number: [] for number in reads}
+    sent_at: dict[int, float] = {}
+    unsent = list(reads)
+    unfinished = load.streams
+    poller = select.epoll()
+    started = time.perf_counter()
     while unfinished:
-        if unsent and (now := time.perf_counter()) > started + _RAMP_S * (1 - len(unsent) / streams):
-            times[unsent[-1].fileno()].append(now)
-            unsent[-1].sendall(head.encode() + _body(tokens))
-            poller.register(unsent.pop(), select.EPOLLIN)
-        if streams > 1:
-            time.sleep(0.0005)  # Spinning on the sockets would take their locks and cache lines from the server.
+        while unsent and time.perf_counter() >= started + load.ramp_s * len(sent_at) / load.streams:
+            number = unsent.pop()
+            sent_at[number] = time.perf_counter()
+            os.write(number, request)
+            poller.register(number, select.EPOLLIN)
+        if load.streams > 1:
+            time.sleep(0.0005)  # Waiting on the sockets would make the server pay to wake us for each event.
         for number, _ in poller.poll(0):
-            data = by_number[number].recv(65_536)
-            times[number] += [time.perf_counter()] * data.count(b'"content":')
-            if b"[DONE]" in data or not data:
+            data = os.read(number, 65_536)
+            stamps[number].append(time.perf_counter())
+            reads[number].append(data)
+            if not data or (data.endswith(_LAST_CHUNK) and not data.startswith(b"HTTP/")):
                 poller.unregister(number)
                 unfinished -= 1
     for each in sockets:
         each.close()
-    count = min(map(len, times.values())) - 1
-    stamps = np.array([each[: count + 1] for each in times.values()])
-    return (stamps[:, 1:] - stamps[:, :1]) * 1000 - _TTFT_MS - np.arange(count) * 1000 / rate
+    arrivals = [_token_times(reads[number], stamps[number]) - sent_at[number] for number in reads]
+    count = min(map(len, arrivals))
+    if count < load.tokens - 1:
+        raise RuntimeError(f"A stream had {count} tokens of {load.tokens}.")
+    return np.array([each[:count] for each in arrivals]) * 1000 - _TTFT_MS - np.arange(count) * 1000 / load.tokens_per_s
 
 
-def _row(name: str, command: Command, streams: int, rate: int, tokens: int) -> None:
-    with _server(command(rate, tokens)) as (port, _, ready_s):
-        _distances_ms(port, 1, rate, 5)
-        distances = _distances_ms(port, streams, rate, tokens)
+def _token_times(reads: list[bytes], stamps: list[float]) -> np.ndarray:
+    token_ends = np.cumsum([len(piece) + len(_TOKEN_MARK) for piece in b"".join(reads).split(_TOKEN_MARK)[:-1]])
+    return np.array(stamps)[np.searchsorted(np.cumsum(list(map(len, reads))), token_ends)]
+
+
+def _row(name: str, command: Command, load: Load) -> None:
+    with _server(command(load)) as (port, process, ready_s):
+        _distances_ms(port, Load(1, load.tokens_per_s, 5, ramp_s=0))
+        server_before_s = sum(process.cpu_times()[:4])
+        client_before_s = time.process_time()
+        distances = _distances_ms(port, load)
+        server_us = (sum(process.cpu_times()[:4]) - server_before_s) * 1e6 / distances.size
+        client_us = (time.process_time() - client_before_s) * 1e6 / distances.size
     median, p99 = np.percentile(abs(distances), [50, 99])
     drift = np.median(distances[:, -20:]) - np.median(distances[:, :20])
-    print(
-        f"| {name} | {streams:,} at {rate:,} tok/s | {median:,.1f} | {p99:,.1f} | {drift:+,.1f} | {ready_s:.2f} s |",
-        flush=True,
-    )
+    streams = f"{load.streams:,} at {load.tokens_per_s:,} tok/s" + ("" if load.ramp_s else ", sent at once")
+    cpu = f"{server_us:,.1f} | {client_us:,.1f}"
+    print(f"| {name} | {streams} | {median:,.1f} | {p99:,.1f} | {drift:+,.1f} | {cpu} | {ready_s:.2f} s |", flush=True)
 
 
 def _memory(requests: int) -> None:
-    with _server(_ours(10**6, 0)) as (port, process, _):
+    with _server(_ours(Load(1, 10**6, 4))) as (port, process, _):
         connection, sizes = http.client.HTTPConnection("127.0.0.1", port), []
         for number in range(1, requests + 1):
             connection.request("POST", "/v1/chat/completions", _body(4), {"X-Tokenpace-TTFT-Ms": "0"})
@@ -105,7 +140,7 @@ def _memory(requests: int) -> None:
 
 
 def _as_measured(guidellm: Path | None) -> None:
-    with _server(_ours(50, 0)) as (port, _, _), tempfile.TemporaryDirectory() as folder:
+    with _server(_ours(Load(1, 50, 50))) as (port, _, _), tempfile.TemporaryDirectory() as folder:
         url, report = f"http://127.0.0.1:{port}", Path(folder) / "report.json"
         profile = tokenpace.fit(measure(url, prompts=["Hi"], requests=5, max_tokens=50, warmups=1))
         print(
@@ -132,17 +167,28 @@ def _as_measured(guidellm: Path | None) -> None:
             print(f"guidellm: {ttft_ms:.1f} ms, {1000 / gap_ms:.2f} tok/s")
 
 
-def main(guidellm: Annotated[Path | None, typer.Option(help="The guidellm command.")] = None) -> None:
-    def theirs(rate: int, tokens: int) -> list[object]:
-        return [guidellm, "mock-server", "--ttft-ms", _TTFT_MS, "--itl-ms", 1000 / rate, "--output-tokens", tokens]
+def main(
+    against: Annotated[Path | None, typer.Option(help="Another checkout of tokenpace, to run in turn.")] = None,
+    guidellm: Annotated[Path | None, typer.Option(help="The guidellm command.")] = None,
+    streams: Annotated[int | None, typer.Option(help="Run only this many streams, at 50 tok/s.")] = None,
+) -> None:
+    def theirs(load: Load) -> list[object]:
+        gap_ms = 1000 / load.tokens_per_s
+        return [guidellm, "mock-server", "--ttft-ms", _TTFT_MS, "--itl-ms", gap_ms, "--output-tokens", load.tokens]
 
-    print("| Server | Streams | Median, ms | p99, ms | Drift, ms | Ready in |\n|---|---|--:|--:|--:|--:|")
-    for case in _BESIDE_PEER + _OURS_ALONE:
-        _row("tokenpace", _ours, *case)
-        if guidellm and case in _BESIDE_PEER:
-            _row("guidellm", theirs, *case)
-    _memory(50_000)
-    _as_measured(guidellm)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    print("| Server | Streams | Median, ms | p99, ms | Drift, ms | CPU µs an event | The client's | Ready in |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    for load in [Load(streams, 50, 400)] if streams else _BESIDE_GUIDELLM + _HEAVY:
+        _row("tokenpace", _ours, load)
+        if against:
+            _row(against.name, _tokenpace_in(against.resolve()), load)
+        if guidellm and load in _BESIDE_GUIDELLM:
+            _row("guidellm", theirs, load)
+    if not streams:
+        _memory(50_000)
+        _as_measured(guidellm)
 
 
 if __name__ == "__main__":
