@@ -72,7 +72,7 @@ def test_a_damaged_link_plays_or_gets_our_own_error():
     def play(write):
         text = write({key: document[key] for key in ("lanes", "look", "text", "seed", "version", "format")})
         setup = setup_from_query({"setup": base64.urlsafe_b64encode(zlib.compress(text.encode())).decode()})
-        assert race(setup.runs())["lanes"].encode()
+        assert race(setup.runs()).packed().encode()
 
     check_with_damage(play)
 

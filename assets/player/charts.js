@@ -1,16 +1,18 @@
 // Charts on canvas. A curve is sampled once per pixel, so its cost does not depend on the number of tokens.
 
+import { el, formatNumber, setText } from "./dom.js";
+
 const MARGIN = { left: 46, right: 14, top: 10, bottom: 24 };
 const DASHES = [[], [7, 4], [2, 3], [10, 3, 2, 3]];
 
-function niceTicks(limit, wanted) {
+export function niceTicks(limit, wanted) {
   const rough = limit / wanted;
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough * 0.999);
   return Array.from({ length: Math.floor(limit / step + 1e-9) + 1 }, (_, index) => +(index * step).toPrecision(12));
 }
 
-class Chart {
+export class Chart {
   #draw = () => {};
 
   constructor(title) {
@@ -63,12 +65,12 @@ class Chart {
   }
 }
 
-function secondsTicks(limitMs) {
+export function secondsTicks(limitMs) {
   return (wanted) => niceTicks(limitMs, wanted).map((ms) => [ms, `${ms / 1000} s`]);
 }
 
 /** Tokens against time: solid up to `now`, and faint beyond it where the future is known. */
-function drawCurves(chart, lanes, band, now) {
+export function drawCurves(chart, lanes, band, now) {
   const live = lanes.some((lane) => !lane.ended);
   const xMax = Math.max(100, live ? Math.ceil((now + 500) / 2000) * 2000 : 0, band?.late_ms.at(-1) ?? 0, ...lanes.map((lane) => (live ? 0 : lane.lastMs)));
   const most = Math.max(...lanes.map((lane) => lane.tokensAt(xMax)));
@@ -97,7 +99,7 @@ function drawCurves(chart, lanes, band, now) {
 }
 
 /** The gaps between events, on a logarithmic axis: a stall is many times a step. */
-function drawGaps(chart, lanes) {
+export function drawGaps(chart, lanes) {
   const BINS_PER_DECADE = 8;
   const binsOf = ({ t, tokens }) =>
     t
@@ -125,7 +127,7 @@ function drawGaps(chart, lanes) {
 }
 
 /** Lines through given points: {title, lines: [{name, x, y}], x_unit, y_unit, marker}. Hides the chart if there is none. */
-function drawPlot(chart, plot) {
+export function drawPlot(chart, plot) {
   chart.element.hidden = !plot;
   if (!plot) return;
   const { title, lines, x_unit: xUnit, y_unit: yUnit, marker } = plot;

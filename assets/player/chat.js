@@ -1,8 +1,11 @@
+import { el } from "./dom.js";
+import { Player } from "./player.js";
+
 /**
  * A conversation in one lane. A turn's clock starts when the message is sent, not when the server answers,
  * so the trip to the server is hidden inside the emulated wait.
  */
-class Chat {
+export class Chat {
   #turns = [];
   #transcript = [];
   #turnId = null;
@@ -22,12 +25,12 @@ class Chat {
 
   /** A reply to the turn under way, or else the empty scene that starts a conversation. */
   load(scene) {
-    if (!scene.reply_to) {
+    if (scene.id === "new-conversation") {
       [this.#turns, this.#transcript, this.#turnId, this.blank] = [[], [], null, scene];
       this.button.disabled = false;
-      this.#show(scene);
-    } else if (scene.reply_to === this.#turnId) {
-      this.player.load({ ...scene, id: this.#turnId, look: this.player.scene.look });
+      this.#show({ ...scene, id: Math.random() });
+    } else if (scene.id === this.#turnId) {
+      this.player.load({ ...scene, look: this.player.scene.look });
     }
   }
 
@@ -43,7 +46,7 @@ class Chat {
     this.#turnId = `${Date.now()}-${Math.random()}`;
     this.input.value = "";
     this.button.disabled = true;
-    const lanes = JSON.stringify([{ ...JSON.parse(this.blank.lanes)[0], status: "running" }]);
+    const lanes = [{ ...this.blank.lanes[0], status: "running" }];
     this.#show({ ...this.blank, id: this.#turnId, autoplay: "now", lanes, look: { ...this.blank.look, prompt } });
     this.input.focus();
     send({ id: this.#turnId, prompt, history: this.#turns });

@@ -1,5 +1,5 @@
 /** Run time in ms, read from the system clock. Nothing accumulates per frame, so nothing drifts. */
-class Clock {
+export class Clock {
   #baseMs = 0;
   #since = null;
   #speed = 1;

@@ -1,8 +1,10 @@
+import { el, formatNumber, setText } from "./dom.js";
+
 const SPEEDS = [0.25, 0.5, 1, 2, 4];
 const KEY_HELP = "Space pauses · R restarts · ← → move a second · + − change speed · Esc leaves";
 
 /** The player's toolbar and keys. */
-class Controls {
+export class Controls {
   constructor(player) {
     const button = (label, onclick) => el("button", { type: "button", onclick }, label);
     this.player = player;
@@ -70,7 +72,7 @@ class Controls {
 }
 
 /** One tooltip for every marked token under `root`. */
-function attachTooltip(root) {
+export function attachTooltip(root) {
   const tooltip = root.appendChild(el("div", { class: "tp-tooltip", role: "tooltip", hidden: true }));
   root.addEventListener("pointerleave", () => (tooltip.hidden = true));
   root.addEventListener("pointerover", ({ target }) => {

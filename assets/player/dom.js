@@ -1,6 +1,6 @@
 // Small helpers. Text only ever enters the page as text nodes, never as HTML.
 
-function el(tag, attributes = {}, ...children) {
+export function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
@@ -11,16 +11,16 @@ function el(tag, attributes = {}, ...children) {
 }
 
 // Writing an unchanged value would still cost a layout.
-function setText(element, text) {
+export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-function setData(element, name, value) {
+export function setData(element, name, value) {
   if (element.dataset[name] !== value) element.dataset[name] = value;
 }
 
 /** How many of the sorted values are at most `limit`. */
-function countUpTo(sorted, limit) {
+export function countUpTo(sorted, limit) {
   let low = 0;
   let high = sorted.length;
   while (low < high) {
@@ -31,18 +31,18 @@ function countUpTo(sorted, limit) {
   return low;
 }
 
-const ABSENT = "–";
+export const ABSENT = "–";
 const numberFormats = [0, 1, 2].map(
   (digits) => new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }),
 );
 
-function formatNumber(value, digits = 0) {
+export function formatNumber(value, digits = 0) {
   return Number.isFinite(value) ? numberFormats[digits].format(value) : ABSENT;
 }
 
-function formatDuration(ms) {
+export function formatDuration(ms) {
   if (!Number.isFinite(ms)) return ABSENT;
   return ms >= 10000 ? `${formatNumber(ms / 1000, 2)} s` : `${formatNumber(ms)} ms`;
 }
 
-const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
+export const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");

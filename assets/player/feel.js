@@ -1,5 +1,8 @@
 // How a stream feels, in numbers. All of them describe what was displayed, not what arrived.
 
+import { ABSENT, formatDuration, formatNumber } from "./dom.js";
+import { segmentEnds, timeOfOffset } from "./policies.js";
+
 const FLUID_FIRST_MS = 1000;
 
 /** The idle time of a reader who starts at the request and needs `wordMs` for each word. */
@@ -18,7 +21,7 @@ function longestStallMs(times) {
 }
 
 /** Etalon's index: the share of deadlines met. Early tokens bank their slack; a late one restarts the deadlines. */
-function fluidityIndex(tokenTimes, firstMs, gapMs) {
+export function fluidityIndex(tokenTimes, firstMs, gapMs) {
   let due = firstMs;
   let met = 0;
   let missed = 0;
@@ -41,7 +44,7 @@ function responseLimit(ms) {
 }
 
 /** `tokens[i]` is the number of tokens in arrival `i`. */
-function measureFeel({ arrivals, text, locale }, tokens, plan, wordsPerMinute) {
+export function measureFeel({ arrivals, text, locale }, tokens, plan, wordsPerMinute) {
   const wordTimes = segmentEnds(text, "word", locale).map((offset) => timeOfOffset(plan, offset));
   const shown = arrivals.end.map((offset) => timeOfOffset(plan, offset));
   const tokenTimes = shown.flatMap((time, index) => Array(tokens[index]).fill(time));
@@ -55,13 +58,13 @@ function measureFeel({ arrivals, text, locale }, tokens, plan, wordsPerMinute) {
   };
 }
 
-function feelTable(lanes, wordsPerMinute) {
+export function feelTable(lanes, wordsPerMinute) {
   const feels = lanes.map((lane) => lane.feel(wordsPerMinute));
   const row = (label, meaning, format) => [{ label, meaning }, ...feels.map((feel) => (feel ? format(feel) : ABSENT))];
-  return {
-    title: "How it feels",
-    head: ["Measure", ...lanes.map((lane) => (lanes.length > 1 ? lane.data.title : "Displayed"))],
-    rows: [
+  return [
+    "How it feels",
+    ["Measure", ...lanes.map((lane) => (lanes.length > 1 ? lane.data.title : "Displayed"))],
+    [
       row(
         "First text",
         "Within 0.1 s feels instant, within 1 s keeps the flow of thought, and beyond 10 s attention is lost.",
@@ -84,5 +87,5 @@ function feelTable(lanes, wordsPerMinute) {
         (feel) => formatNumber(feel.fluidity, 2),
       ),
     ],
-  };
+  ];
 }

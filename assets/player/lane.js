@@ -1,9 +1,15 @@
+import { countUpTo, el, formatNumber, reducedMotion, setData, setText } from "./dom.js";
+import { measureFeel } from "./feel.js";
+import { displayPlan } from "./policies.js";
+import { FADE_MS } from "./text_sink.js";
+import { MarkdownView, PlainView } from "./views.js";
+
 const RATE_WINDOW_MS = 1000;
 const MAX_PLACEHOLDERS = 40;
 const ENDINGS = { complete: "Done", cancelled: "Stopped", incomplete: "Cut off", failed: "Failed" };
 
 /** One stream in its frame. `paint(t)` shows it as it is at run time `t`, whatever came before. */
-class Lane {
+export class Lane {
   #following = true;
   #cursorAt = null;
 

@@ -1,7 +1,10 @@
 // Charts of many requests.
 
+import { niceTicks, secondsTicks } from "./charts.js";
+import { formatNumber } from "./dom.js";
+
 /** A bar for each request: faint while it waits, solid while it streams. `onPick` gets a clicked request's index. */
-function drawTimeline(chart, { start, ttft, e2e, complete, shown }, onPick) {
+export function drawTimeline(chart, { start, ttft, e2e, complete, shown }, onPick) {
   const count = start.length;
   const xMax = start.reduce((most, at, index) => Math.max(most, at + e2e[index]), 1);
   chart.show({ xMax, yMax: count, xTicks: secondsTicks(xMax), yLabel: formatNumber }, (context, x, y, colour) => {
@@ -20,7 +23,7 @@ function drawTimeline(chart, { start, ttft, e2e, complete, shown }, onPick) {
 }
 
 /** Each user's pace against the pace of all together, with a point for each load. */
-function drawTradeoff(chart, points) {
+export function drawTradeoff(chart, points) {
   const [xMax, yMax] = ["total", "each"].map((key) => 1.3 * Math.max(...points.map((point) => point[key])));
   const xTicks = (wanted) => niceTicks(xMax, wanted).map((tick) => [tick, formatNumber(tick)]);
   chart.show({ xMax, yMax, xTicks, yLabel: formatNumber }, (context, x, y, colour) => {

@@ -1,13 +1,23 @@
+import { Chart, drawCurves, drawGaps, drawPlot } from "./charts.js";
+import { Clock } from "./clock.js";
+import { attachTooltip, Controls } from "./controls.js";
+import { el, setText } from "./dom.js";
+import { feelTable } from "./feel.js";
+import { Lane } from "./lane.js";
+import { drawTimeline, drawTradeoff } from "./load_charts.js";
+import { figuresElement, notesElement, paintTable, tableElement } from "./report.js";
+import { FADE_MS } from "./text_sink.js";
+
 const METER_INTERVAL_MS = 100;
 const CALM_FRAMES = 6;
 const PAGE_SETTLES_MS = 10000;
 const BEFORE_START = -1;
 
 /**
- * Plays a scene: lanes of timed events on one clock. `tokenpace/studio/scenes.py` describes the data.
+ * Plays a scene: lanes of timed events on one clock. `tokenpace/studio/scene.py` describes the data.
  * A scene with a new id replaces the last one; with the same id, it is the same scene grown.
  */
-class Player {
+export class Player {
   clock = new Clock();
   lanes = [];
   scene = { lanes: [] };
@@ -51,8 +61,7 @@ class Player {
     return Math.max(0, ...this.lanes.map((lane) => lane.lastMs));
   }
 
-  load(packed) {
-    const scene = { ...packed, lanes: JSON.parse(packed.lanes) };
+  load(scene) {
     const grown = scene.id === this.scene.id && scene.lanes.length === this.lanes.length;
     this.scene = scene;
     this.#showMessage();
@@ -193,11 +202,12 @@ class Player {
     const key = JSON.stringify([error, progress, notes]);
     if (key === this.messageKey) return;
     this.messageKey = key;
-    const bar = progress && el("progress", { value: progress.fraction, "aria-label": progress.stage });
-    const percent = progress?.fraction ? ` ${Math.floor(progress.fraction * 100)}%` : "";
+    const [stage, fraction] = progress ?? [];
+    const bar = progress && el("progress", { value: fraction, "aria-label": stage });
+    const percent = fraction ? ` ${Math.floor(fraction * 100)}%` : "";
     this.message.replaceChildren(
       error ? el("p", { class: "tp-error", role: "alert" }, error) : "",
-      progress ? el("p", { class: "tp-progress" }, `${progress.stage}…${percent}`, bar) : "",
+      progress ? el("p", { class: "tp-progress" }, `${stage}…${percent}`, bar) : "",
       notes.length ? notesElement(notes) : "",
     );
   }

@@ -2,10 +2,12 @@
 // Arrivals and plans have one shape: at time `at[i]`, the text up to offset `end[i]`.
 // No policy uses text before it has arrived, so each can be built for a real stream.
 
+import { countUpTo } from "./dom.js";
+
 const SEGMENT_WINDOW = 4096;
 
 /** The offsets at which graphemes, words or sentences end. Spaces and punctuation join the next word. */
-function segmentEnds(text, granularity, locale) {
+export function segmentEnds(text, granularity, locale) {
   const segmenter = new Intl.Segmenter(locale || undefined, { granularity });
   const ends = [];
   // In windows, because walking one long string's segments takes quadratic time in some browsers.
@@ -22,7 +24,7 @@ function segmentEnds(text, granularity, locale) {
 }
 
 /** When the text up to `offset` is there. */
-function timeOfOffset(timeline, offset) {
+export function timeOfOffset(timeline, offset) {
   return timeline.at[countUpTo(timeline.end, offset - 1)];
 }
 
@@ -66,6 +68,6 @@ const POLICIES = {
 };
 
 /** `stream` is {arrivals, text, ended, locale}. */
-function displayPlan(stream, policy) {
+export function displayPlan(stream, policy) {
   return POLICIES[policy?.kind ?? "raw"](stream, policy);
 }

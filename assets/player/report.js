@@ -1,12 +1,14 @@
 // Figures, tables and notes, from plain data.
 
-function figuresElement(figures) {
+import { el, formatDuration, formatNumber } from "./dom.js";
+
+export function figuresElement(figures) {
   const entry = ([label, value, meaning]) => el("div", { title: meaning || null }, el("dt", {}, label), el("dd", {}, value));
   return el("dl", { class: "tp-figures" }, ...figures.map(entry));
 }
 
 /** A row's first cell is its name, or {label, meaning}. */
-function tableElement({ title, head, rows }) {
+export function tableElement([title, head, rows]) {
   const name = (cell) => el("th", { scope: "row" }, cell.label ?? cell, cell.meaning && el("small", {}, cell.meaning));
   const row = ([first, ...cells]) => el("tr", {}, name(first), ...cells.map((cell) => el("td", {}, cell)));
   const table = el(
@@ -19,12 +21,12 @@ function tableElement({ title, head, rows }) {
   return el("div", { class: "tp-table", tabindex: 0, role: "group", "aria-label": title }, table);
 }
 
-function notesElement(notes) {
+export function notesElement(notes) {
   return el("ul", { class: "tp-notes" }, ...notes.map((note) => el("li", {}, note)));
 }
 
 /** The schedule beside the times at which the browser painted it. */
-function paintTable(lanes, trusted) {
+export function paintTable(lanes, trusted) {
   const columns = lanes.flatMap((lane) => {
     const prefix = lanes.length > 1 ? `${lane.data.title} ` : "";
     const tokens = lane.totals.at(-1);
@@ -40,5 +42,5 @@ function paintTable(lanes, trusted) {
     name,
     ...columns.map((column) => column[row]),
   ]);
-  return { title: "Expected against what the browser painted", head, rows };
+  return ["Expected against what the browser painted", head, rows];
 }

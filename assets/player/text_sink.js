@@ -1,12 +1,14 @@
+import { el } from "./dom.js";
+
 const SEGMENT_CHARACTERS = 1200;
-const FADE_MS = 250;
+export const FADE_MS = 250;
 
 /**
  * Appends text to one block at a cost that does not grow with the text already there.
  * A browser lays out a whole paragraph again when it changes, so the text goes into short segments that end where
  * a line does. They are inline blocks, which add no line break to text that is copied or read by a script.
  */
-class TextSink {
+export class TextSink {
   #block;
   #length = 0;
   #fading = [];

@@ -1,9 +1,12 @@
 // A view shows a text up to an offset, and only moves forward. To go back, a lane makes a new one.
 
+import { el } from "./dom.js";
+import { TextSink } from "./text_sink.js";
+
 const CHILDREN_PER_GROUP = 6;
 const BLOCK_TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre hr table thead tbody tr th td".split(" "));
 
-class PlainView {
+export class PlainView {
   offset = 0;
   #nextMark = 0;
   #markElement = null;
@@ -39,7 +42,7 @@ class PlainView {
  * Builds Markdown from the steps that the server parsed it into: [offset, "open", tag, attribute],
  * [offset, "text", text, style] and [offset, "close"], where `offset` is the step's place in the source.
  */
-class MarkdownView {
+export class MarkdownView {
   offset = 0;
   sink = null;
   #output;

@@ -51,14 +51,13 @@ class Visitor:
                         return
 
     def press(self, button: str, settings: Mapping[str, object] | None = None) -> dict[str, Any]:
-        """The last scene, with its lanes unpacked. A refusal of any kind is its `error`."""
+        """The last scene, as JSON. A refusal of any kind is its `error`."""
         if (joined := self.join(button, settings)).status_code != 200:
             return {"error": f"{joined.status_code}: {joined.json()['detail']}"}
         *_, last = self.messages()
         if not last["success"]:
             return {"error": last["output"].get("error") or "The handler raised."}
-        shown = next(each for each in last["output"]["data"] if isinstance(each, dict) and "lanes" in each)
-        return {"error": None} | shown | {"lanes": json.loads(shown["lanes"])}
+        return json.loads(next(each for each in last["output"]["data"] if isinstance(each, str) and '"lanes"' in each))
 
     @contextmanager
     def tab_open(self) -> Iterator[None]:

@@ -1,11 +1,14 @@
 """A Space with an empty cache, on tiny models: through the page, Gradio's API and /v1."""
 
+import hashlib
+import inspect
 import re
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 import gradio as gr
 import pytest
+from gradio import state_holder
 from playwright.sync_api import expect
 
 from benchmarks.support.visitors import Visitor
@@ -50,22 +53,23 @@ def test_every_tab_shows_a_recorded_run_before_any_download(visit, space):
 def test_the_owners_models_run_and_nothing_else(visitor, tmp_path):
     assert visitor().press("Generate", {"Mode": "speculative", "Max tokens": 8})["lanes"][0]["status"] == "complete"
     own = str(tiny.save_model(tmp_path / "own"))
+    as_they_are = "runs its own models as they are"
     refused = [
-        ("Generate", {"Large model": own}),
-        ("Generate", {"Small model": own}),
-        ("Generate", {"Router": f"{own}/model.safetensors"}),
-        ("Generate", {"Large model's precision": "fp32"}),
-        ("Generate", {"Mode": "speculative", "Drafter": "eagle", "Draft head": own}),
-        ("Generate", {"Max tokens": limits.REPLY_TOKENS + 1}),
-        ("Race all four modes", {"Prompt": "x" * (limits.PROMPT_CHARACTERS + 1)}),
-        ("Play", {"Tokenizer": own}),
-        ("Play", {"Text to stream": "x" * (limits.TEXT_CHARACTERS + 1)}),
-        ("Play", {"Text to stream": "x" * 2 * limits.UPLOAD_BYTES}),
-        ("Measure", {"Concurrency": "1, 2"}),
-        ("Measure", {"Measure": "endpoint"}),
+        ("Generate", {"Large model": own}, "not in the list"),
+        ("Generate", {"Small model": own}, "not in the list"),
+        ("Generate", {"Router": f"{own}/model.safetensors"}, "not in the list"),
+        ("Generate", {"Large model's precision": "fp32"}, as_they_are),
+        ("Generate", {"Mode": "speculative", "Drafter": "eagle", "Draft head": own}, as_they_are),
+        ("Generate", {"Max tokens": limits.REPLY_TOKENS + 1}, "allows 256 tokens in a reply"),
+        ("Race all four modes", {"Prompt": "x" * (limits.PROMPT_CHARACTERS + 1)}, "allows 4,000 characters"),
+        ("Play", {"Tokenizer": own}, "offers only"),
+        ("Play", {"Text to stream": "x" * (limits.TEXT_CHARACTERS + 1)}, "allows 50,000 characters of text"),
+        ("Play", {"Text to stream": "x" * 2 * limits.UPLOAD_BYTES}, "413: This playground takes 2 MB"),
+        ("Measure", {"Concurrency": "1, 2"}, "measures at one load"),
+        ("Measure", {"Measure": "endpoint"}, "not in the list"),
     ]
-    for button, settings in refused:
-        assert re.search("This playground|not in the list", visitor().press(button, settings)["error"]), settings
+    for button, settings, reason in refused:
+        assert reason in visitor().press(button, settings)["error"], list(settings)
 
 
 def test_gradio_is_not_asked_to_fetch_a_url(visitor, scripted):
@@ -116,7 +120,7 @@ def test_visitors_see_neither_each_others_runs_nor_their_requests(visitor, visit
     first.press("Generate", {"Prompt": "My secret", "Mode": "small", "Max tokens": 2})
     first.http.post("/v1/responses", json={"input": "My secret", "max_output_tokens": 1})
     assert "My secret" not in second.http.get("/config").text
-    assert second.press("Race", {"Real lane": "#1", "Emulated lane": "sliders"})["error"]
+    assert "#1 is not in the list" in second.press("Race", {"Real lane": "#1", "Emulated lane": "sliders"})["error"]
     page = visit(space)
     open_tab(page, "Serve")
     press(page, "Send a request from this page")
@@ -133,6 +137,11 @@ def test_closed_tabs_are_forgotten_but_for_the_latest_and_any_that_came_back():
         states.note_closed(session)
         states.time_last_used["1"] = datetime.now() + timedelta(minutes=1)
     assert list(states.session_data) == ["1", *map(str, range(3, KEPT + 3))]
+
+
+def test_the_private_part_of_gradio_that_sessions_builds_on_is_unchanged():
+    """On a failure, read the new gradio/state_holder.py against ui/public/sessions.py, then update the digest."""
+    assert hashlib.sha256(inspect.getsource(state_holder).encode()).hexdigest()[:12] == "ba948b898041"
 
 
 def test_a_new_tab_describes_no_component(monkeypatch):

@@ -60,10 +60,10 @@ def test_what_if_makes_a_call_for_each_step():
 
 
 def test_drafts_rejections_and_the_parting_are_marked():
-    sources = [mark["source"] for mark in marks(RUN.events).values()]
+    sources = [mark.source for mark in marks(RUN.events).values()]
     assert sources == ["draft"] * 3 + ["correction", "draft", "correction"]
     other = speculative_run([(3, 3), (2, 1)])
     assert (parting(RUN, other), parting(RUN, speculative_run([(3, 3)]))) == (5, None)
     shown = all_modes_scene([RUN, RUN, RUN, other])
-    assert shown["lanes"].count('"5":{"source":"parted"') == 2
-    assert any("token, number 6" in note for note in shown["report"]["notes"])
+    assert [lane.marks[5].source for lane in shown.lanes[2:]] == ["parted", "parted"]
+    assert any("token, number 6" in note for note in shown.report.notes)

@@ -11,7 +11,8 @@ from emulator.timing.profile import Profile
 from tests.conftest import HOSTILE
 from tokenpace.studio.display import POLICY_NAMES, DisplayPolicy, Look
 from tokenpace.studio.exporting.export import standalone_html
-from tokenpace.studio.scenes import lane, race, scene
+from tokenpace.studio.scene import Scene
+from tokenpace.studio.scenes import lane, race
 from tokenpace.studio.setup import LaneSetup, Setup
 
 ARRIVALS = {100: "One tw", 200: "o. Thr", 1200: "ee four."}
@@ -58,21 +59,21 @@ def emulated(text, tokens_per_s=1000, **look):
     ],
 )
 def test_each_policy_on_a_worked_example(show, policy, expected):
-    page = show(scene([lane("a", "A", timed(ARRIVALS), policy=DisplayPolicy(**policy))]))
+    page = show(Scene(lanes=[lane("a", "A", timed(ARRIVALS), policy=DisplayPolicy(**policy))]))
     assert {t_ms: text_at(page, t_ms) for t_ms in expected} == expected
 
 
 def test_units_are_graphemes_and_words_of_the_locale(show):
     family = lane("a", "A", timed({0: "👩‍👩‍👧e\u0301x"}), policy=DisplayPolicy(kind="typewriter", characters_per_s=1))
-    assert [text_at(show(scene([family])), t_ms) for t_ms in (0, 1000)] == ["👩‍👩‍👧", "👩‍👩‍👧e\u0301"]
+    assert [text_at(show(Scene(lanes=[family])), t_ms) for t_ms in (0, 1000)] == ["👩‍👩‍👧", "👩‍👩‍👧e\u0301"]
     words = lane("a", "A", timed({0: "今日は天", 100: "気です"}), policy=DisplayPolicy(kind="word"))
-    assert text_at(show(scene([words], Look(locale="ja"))), 0) == "今日は"
+    assert text_at(show(Scene(lanes=[words], look=Look(locale="ja"))), 0) == "今日は"
 
 
 @pytest.mark.parametrize("kind", POLICY_NAMES)
 def test_each_snippet_shows_what_the_player_shows(show, kind):
     policy = DisplayPolicy(kind=kind, characters_per_s=10, words_per_minute=60)
-    page = show(scene([lane("a", "A", timed(ARRIVALS), policy=policy)]), fake_clock=True)
+    page = show(Scene(lanes=[lane("a", "A", timed(ARRIVALS), policy=policy)]), fake_clock=True)
     page.evaluate(
         f"""(arrivals) => {{ {policy.snippet()}
         window.shown = "";
@@ -90,24 +91,27 @@ def test_each_snippet_shows_what_the_player_shows(show, kind):
 
 def test_feel_on_a_worked_example(show):
     """A reader who takes 250 ms a word waits until 200, reads two words until 700, and waits until 1,200."""
-    page = show(scene([lane("a", "A", timed(ARRIVALS), policy=DisplayPolicy(kind="sentence"))]))
+    page = show(Scene(lanes=[lane("a", "A", timed(ARRIVALS), policy=DisplayPolicy(kind="sentence"))]))
     feel = page.evaluate("player.lanes[0].feel(240)")
     # Deadlines fall at 1,000, 1,333 and 1,667 ms, and the tokens are shown at 200, 1,200 and 1,200.
     assert feel == {"firstMs": 200, "readerWaitMs": 700, "longestStallMs": 1000, "addedDelayMs": 1000, "fluidity": 1}
     # Two are met; the third is 250 ms late and misses three; the fourth meets its restarted deadline.
-    assert page.evaluate("tokenpace.fluidityIndex([900, 1100, 1450, 1550], 1000, 100)") == 3 / 6
+    assert (
+        page.evaluate("import('player/feel.js').then((m) => m.fluidityIndex([900, 1100, 1450, 1550], 1000, 100))")
+        == 0.5
+    )
 
 
 @pytest.mark.parametrize(
     ("t_ms", "verdict"), [(100, "feels instant"), (1000, "keeps the flow"), (1001, "a noticed"), (10_001, "loses")]
 )
 def test_the_first_text_is_judged_against_the_three_limits(show, t_ms, verdict):
-    page = show(scene([lane("a", "A", timed({t_ms: "x"}))], show_feel=True))
+    page = show(Scene(lanes=[lane("a", "A", timed({t_ms: "x"}))], show_feel=True))
     assert verdict in page.locator("tr", has_text="First text").locator("td").text_content()
 
 
 def test_after_five_seconds_without_frames_it_is_where_the_clock_says(show):
-    page = show(scene([lane("a", "A", timed({t * 1000: str(t) for t in range(10)}))]), fake_clock=True)
+    page = show(Scene(lanes=[lane("a", "A", timed({t * 1000: str(t) for t in range(10)}))]), fake_clock=True)
     page.evaluate("player.play(0)")
     page.clock.run_for(1100)
     page.clock.fast_forward(5000)
@@ -115,7 +119,9 @@ def test_after_five_seconds_without_frames_it_is_where_the_clock_says(show):
 
 
 def test_the_presenter_view_hides_the_controls_and_is_driven_by_keys(show):
-    page = show(scene([lane("a", "A", timed({t * 1000: str(t) for t in range(10)}))], present=True), fake_clock=True)
+    page = show(
+        Scene(lanes=[lane("a", "A", timed({t * 1000: str(t) for t in range(10)}))], present=True), fake_clock=True
+    )
     assert not page.get_by_label("Playback speed").is_visible()
     for key, expected in (("r", "0"), ("ArrowRight", "01"), ("+", "012"), (" ", "012"), ("ArrowLeft", "01")):
         page.keyboard.press(key)
@@ -155,15 +161,17 @@ def test_a_long_text_stays_whole_and_follows_the_end_until_scrolled_up(show):
 
 
 def test_placeholders_stand_for_unknown_tokens_and_stay_out_of_the_output(show):
-    ahead = lane("twin", "Twin", timed({0: "a", 10: "b", 20: "c"}), "running") | {"text": ["a"]}
-    page = show(scene([ahead]))
+    ahead = lane("twin", "Twin", timed({0: "a", 10: "b", 20: "c"}), "running").changed(text=["a"])
+    page = show(Scene(lanes=[ahead]))
     assert text_at(page, 20) == "a"
     assert len(page.locator("[data-pending]").get_attribute("data-pending").split()) == 2
 
 
 @pytest.mark.parametrize(("motion", "fades"), [("no-preference", True), ("reduce", False)])
 def test_reduced_motion_stops_the_fade_and_a_screen_reader_hears_only_states(show, motion, fades):
-    page = show(scene([lane("a", "A", timed(ARRIVALS))], Look(fade=True)), fake_clock=True, reduced_motion=motion)
+    page = show(
+        Scene(lanes=[lane("a", "A", timed(ARRIVALS))], look=Look(fade=True)), fake_clock=True, reduced_motion=motion
+    )
     page.evaluate("player.play(100)")
     assert (page.locator("[data-output] [style*=opacity]").count() > 0) == fades
     page.clock.run_for(500)
@@ -172,5 +180,5 @@ def test_reduced_motion_stops_the_fade_and_a_screen_reader_hears_only_states(sho
 
 def test_a_lane_that_has_ended_states_its_end_while_another_plays(show):
     lanes = [lane("a", "A", timed({0: "a", 50: "b"})), lane("b", "B", timed({0: "a", 600_000: "b"}))]
-    row = show(scene(lanes, autoplay=True, show_paint=True)).get_by_role("row", name="E2E")
+    row = show(Scene(lanes=lanes, autoplay=True, show_paint=True)).get_by_role("row", name="E2E")
     expect(row.get_by_role("cell")).to_have_text(["50 ms", re.compile(r"\d ms"), "600.00 s", "–"])

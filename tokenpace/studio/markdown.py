@@ -69,7 +69,7 @@ class _Builder:
 
     def steps_in_utf16(self) -> list[Step]:
         """JavaScript counts a character beyond U+FFFF as two."""
-        offsets = [0, *accumulate(1 + (character > "\uffff") for character in self._source)]
+        offsets = [0, *accumulate(2 if character > "\uffff" else 1 for character in self._source)]
         return [[offsets[offset], *rest] for offset, *rest in self._steps]
 
     def _close(self) -> None:

@@ -1,31 +1,33 @@
 """The tokens that the player sets apart, and what hovering over each one says."""
 
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
 
 from emulator.records.event import Event
 from emulator.records.run import Run
+from emulator.validation import Settings
 from tokenpace.reports.formatting import duration
 
 _DRAFTERS = {"small": "the small model", "ngram": "n-gram lookup", "eagle": "the draft head"}
 
 
-class Mark(TypedDict):
+class Mark(Settings):
     source: str
     tip: str
-    rejected: NotRequired[str]
+    rejected: str | None = None
 
 
-def marks(events: Sequence[Event], parts_at: int | None = None) -> dict[str, Mark]:
+def marks(events: Sequence[Event], parts_at: int | None = None) -> dict[int, Mark]:
     """By the event's index. A token with no text of its own marks the text that follows."""
-    found, pending = {}, None
+    found = {}
+    pending = None
     for index, event in enumerate(events):
         if index == parts_at:
             pending = Mark(source="parted", tip="Here the speculative text parts from the large model's own.")
-        elif not (pending and pending["source"] == "parted"):
+        elif not (pending and pending.source == "parted"):
             pending = _mark(event, events[index - 1].t_ms if index else 0) or pending
         if pending and event.text:
-            found[str(index)], pending = pending, None
+            found[index] = pending
+            pending = None
     return found
 
 

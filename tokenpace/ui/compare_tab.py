@@ -1,6 +1,6 @@
 """Compare: a real run and its emulated twin race on one clock, and the error between them is stated."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +14,13 @@ from emulator.records.trace import save_trace
 from emulator.timing.fit import fit
 from emulator.timing.profile import Profile, save_profile
 from emulator.timing.schedule import token_times
-from routing.calibration import SHARED_CALIBRATION_NOTE
-from routing.engine.engine import Engine
+from routing.calibration import SHARED_CALIBRATION_NOTE, machine_profile
 from tokenpace.studio.recordings import recorded_modes, recorded_note
-from tokenpace.studio.scenes import Lane, Scene, lane, scene
+from tokenpace.studio.scene import Lane, Scene
+from tokenpace.studio.scenes import lane
 from tokenpace.studio.views.all_modes import MODES, all_modes_scene
-from tokenpace.studio.views.comparison import against_profile, against_runs, live_report, runs_of, twin_lane
+from tokenpace.studio.views.comparison import against_profile, against_runs, runs_of, twin_lane, with_error
 from tokenpace.ui.downloads import offer
-from tokenpace.ui.emulate.tab import EmulateTab
 from tokenpace.ui.generate.form import GenerationForm
 from tokenpace.ui.jobs import LONG_WORK, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView, live_notes, real_lane
@@ -43,12 +42,12 @@ _Work = Callable[[LiveView, Values], Iterator[Scene | _Outcome]]
 
 
 class CompareTab:
-    def __init__(self, site: Site, tab: gr.Tab, emulate: EmulateTab) -> None:
-        self._site, self._emulate = site, emulate
+    def __init__(self, site: Site, tab: gr.Tab) -> None:
+        self._site = site
         menus = site.menus
         with gr.Row():
             with gr.Column(scale=1, min_width=300):
-                self.real = menus.dropdown([("A new run on this machine", _LIVE)], label="Real lane")
+                self._real = menus.dropdown([("A new run on this machine", _LIVE)], label="Real lane")
                 self._twin = menus.dropdown(
                     [
                         ("This machine", _MACHINE),
@@ -81,7 +80,7 @@ class CompareTab:
         self._profile = gr.State(None)
 
         own = {
-            self.real,
+            self._real,
             self._twin,
             self._recalibrate,
             self._fitted,
@@ -100,12 +99,12 @@ class CompareTab:
             self._recalibrate,
             send,
         ]
-        self.outputs = [*outputs, self.real, self._twin, site.tabs, menus.state]
+        site.handover.receive("compare", self._open, [*outputs, self._real, self._twin, menus.state])
         shown = [live_controls, all_modes, sliders, self._recalibrate, self._fitted]
         gr.on(
-            [self.real.change, self._twin.change],
+            [self._real.change, self._twin.change],
             self._show_controls,
-            [self.real, self._twin, menus.state],
+            [self._real, self._twin, menus.state],
             shown,
             trigger_mode="always_last",
             **QUIET,
@@ -114,27 +113,28 @@ class CompareTab:
         opened.success(self._race_if_linked, inputs, [*outputs, menus.state], **LONG_WORK)
         start.click(self._race, inputs, [*outputs, menus.state], **LONG_WORK)
         all_modes.click(self._race_all_modes, inputs, [*outputs, menus.state], **LONG_WORK)
-        send.click(self._send, [self._profile, menus.state], emulate.outputs, **QUIET)
-        upload.upload(self._load, [upload, menus.state], [self.real, self._twin, menus.state], **QUIET)
+        send.click(self._send, [self._profile, menus.state], site.handover.outputs, **QUIET)
+        upload.upload(self._load, [upload, menus.state], [self._real, self._twin, menus.state], **QUIET)
 
-    def open_held_out(self, key: str, name: str, items: SavedItems) -> Updates:
-        """Bring the visitor here, with saved runs racing their twin. The twin is saved too."""
-        runs, menus = runs_of(items.get(key)), self._site.menus
-        shown, profile = against_profile(runs, None), fit(runs, f"Twin of {name}")
+    def _open(self, key: str, items: SavedItems) -> Updates:
+        """Saved runs race their twin, which is saved too."""
+        runs = runs_of(items.get(key))
+        shown = against_profile(runs, None)
+        profile = fit(runs, f"Twin of {items.name(key)}")
         items.add(profile.name, profile)
-        here = {self._site.tabs: gr.update(selected="compare"), self._player: shown}
-        chosen = menus.select(self.real, items, key) | menus.select(self._twin, items, _HELD_OUT)
-        return here | chosen | self._offer(_Outcome(runs, profile))
+        menus = self._site.menus
+        chosen = menus.select(self._real, items, key) | menus.select(self._twin, items, _HELD_OUT)
+        return {self._player: shown.packed()} | chosen | self._offer(_Outcome(runs, profile))
 
     def _open_link(self, request: gr.Request) -> Updates:
         if (query := link_query(request, "compare")) is None:
             return gr.skip()
         here = {self._site.tabs: gr.update(selected="compare")}
         try:
-            return here | self._form.show_link(query) | {self._player: scene(_EMPTY)}
+            return here | self._form.show_link(query) | {self._player: Scene(lanes=_EMPTY).packed()}
         except TokenpaceError as error:
             message = f"This link cannot be used, so these are the defaults. {error}"
-            return here | {self._player: scene(_EMPTY, error=message)}
+            return here | {self._player: Scene(lanes=_EMPTY, error=message).packed()}
 
     def _race_if_linked(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         query = link_query(request, "compare") or {}
@@ -147,10 +147,10 @@ class CompareTab:
     def _load(self, path: str, items: SavedItems) -> Updates:
         with errors_as_toasts():
             key = items.add_file(Path(path))
-        return self._site.menus.select(self._twin if isinstance(items.get(key), Profile) else self.real, items, key)
+        return self._site.menus.select(self._twin if isinstance(items.get(key), Profile) else self._real, items, key)
 
     def _send(self, profile: Profile | None, items: SavedItems) -> Updates:
-        return self._emulate.open(items.add(profile.name, profile), items) if profile else gr.skip()
+        return self._site.handover.send("emulate", items.add(profile.name, profile)) if profile else gr.skip()
 
     def _show_controls(self, real: str, twin: str, items: SavedItems) -> list[Any]:
         recorded = twin not in (_MACHINE, _HELD_OUT, _SLIDERS) and real != _LIVE and items.holds_runs(twin)
@@ -159,7 +159,7 @@ class CompareTab:
         return [gr.update(visible=each) for each in shown]
 
     def _race(self, values: Values, request: gr.Request) -> Iterator[Updates]:
-        yield from self._follow(self._live if values[self.real] == _LIVE else self._recorded, _EMPTY, values, request)
+        yield from self._follow(self._live if values[self._real] == _LIVE else self._recorded, _EMPTY, values, request)
 
     def _race_all_modes(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         yield from self._follow(self._in_turn, [lane(mode, mode.title()) for mode in MODES], values, request)
@@ -201,12 +201,12 @@ class CompareTab:
         prompt, generation = self._form.read(values)
         chosen = self._second_side(values, fitted=True)
         engine = yield from view.prepare(generation)
-        if isinstance(chosen, Profile):
-            profile = chosen
-        else:
-            profile = yield from self._calibrate(
-                view, engine, prompt, values[self._recalibrate] and not self._site.public
-            )
+        given = chosen if isinstance(chosen, Profile) else None
+        again = values[self._recalibrate] and not self._site.public
+        race = yield from view.job.work(
+            lambda report: prepare_race(engine, prompt, report, given, again), view.progress
+        )
+        profile = race.profile
 
         @cache
         def twin_times(prompt_tokens: int) -> list[float]:
@@ -216,24 +216,26 @@ class CompareTab:
         def lanes(events: list[Event], prompt_tokens: int) -> list[Lane]:
             times = twin_times(prompt_tokens)
             known = [event.text for event in events[: len(times)]]
-            ahead = {"status": "running", "t": times, "tokens": [1] * len(times), "text": known}
-            return [real_lane(engine, events, "running"), twin_lane(profile) | ahead]
+            twin = twin_lane(profile).changed(status="running", t=times, tokens=[1] * len(times), text=known)
+            return [real_lane(engine, events, "running"), twin]
 
         run = yield from view.run(engine, prompt, lanes)
         values[self._site.menus.state].add(f"{generation.mode}, {prompt}", [run])
         finished = view.playing([real_lane(engine, run.events, run.status), twin_lane(profile, run)])
-        finished["error"], notes = run.error, live_notes(engine, run)
+        finished = finished.changed(error=run.error)
+        notes = live_notes(engine, run)
         notes += [note for note in profile.notes if note == SHARED_CALIBRATION_NOTE]
-        yield finished | live_report(run, profile, None, notes)
+        yield with_error(finished, race, run, None, notes)
         yield _Outcome([run], profile)
         if values[self._rerun] and run.status == "complete":
-            waiting = finished | live_report(run, profile, None, ["Running it again for the noise floor…", *notes])
-            rerun = yield from view.job.follow(engine.start(prompt), lambda: waiting)
-            yield finished | live_report(run, profile, rerun, notes)
+            waiting = with_error(finished, race, run, None, ["Running it again for the noise floor…", *notes])
+            rerun = yield from view.job.follow(race.start(), lambda: waiting)
+            yield with_error(finished, race, run, rerun, notes)
 
     def _in_turn(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
         prompt, generation = self._form.read(values)
-        ready, runs = [], []
+        ready = []
+        runs = []
         for mode in MODES:
             ready.append((yield from view.prepare(generation.changed(mode=mode))))
         for number, engine in enumerate(ready):
@@ -242,22 +244,20 @@ class CompareTab:
         yield all_modes_scene(runs, autoplay=True, reveal=True)
         yield _Outcome(runs, None)
 
-    def _calibrate(self, view: LiveView, engine: Engine, prompt: str, again: bool) -> Generator[Scene, None, Profile]:
-        race = yield from view.job.work(lambda report: prepare_race(engine, prompt, report, None, again), view.progress)
-        return race.profile
-
     def _recorded(self, view: LiveView, values: Values) -> Iterator[Scene | _Outcome]:
         items: SavedItems = values[self._site.menus.state]
-        first, second = items.get(values[self.real]), self._second_side(values, values[self._fitted])
+        first = items.get(values[self._real])
+        second = self._second_side(values, values[self._fitted])
         if values[self._twin] == _MACHINE:
             engine = yield from view.prepare(self._form.read(values)[1])
-            second = yield from self._calibrate(view, engine, "?", again=False)
+            second = yield from view.job.work(partial(machine_profile, engine), view.progress)
         if second and (isinstance(first, Profile) or isinstance(second, list)):
             yield against_runs(runs_of(first), runs_of(second))
         else:
-            runs, profile = runs_of(first), second if isinstance(second, Profile) else None
+            runs = runs_of(first)
+            profile = second if isinstance(second, Profile) else None
             yield against_profile(runs, profile)
-            yield _Outcome(runs, profile or fit(runs, f"Twin of {items.label(values[self.real])}"))
+            yield _Outcome(runs, profile or fit(runs, f"Twin of {items.label(values[self._real])}"))
 
 
 def _recorded_scene() -> Scene:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from gradio.utils import get_upload_folder
 
 from emulator.errors import TokenpaceError
 
@@ -50,7 +49,7 @@ def remove_old_files(parent: Path, now_s: float) -> None:
 def download_path(filename: str) -> Path:
     """Anyone who knows this path can fetch the file, so it cannot be guessed."""
     try:
-        return Path(tempfile.mkdtemp(secrets.token_hex(16), dir=get_upload_folder())) / filename
+        return Path(tempfile.mkdtemp(secrets.token_hex(16), dir=os.environ["GRADIO_TEMP_DIR"])) / filename
     except OSError as error:
         raise TokenpaceError(f"Cannot write {filename}: {error.strerror}. Free some disk space.") from None
 

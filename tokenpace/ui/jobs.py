@@ -16,6 +16,7 @@ from starlette.routing import Route
 from emulator.errors import TokenpaceError
 from emulator.progress import OnProgress, Progress
 from emulator.records.run import Run
+from tokenpace.studio.scene import Scene
 from tokenpace.ui.public import limits
 from tokenpace.ui.widgets import QUIET, Updates
 
@@ -39,7 +40,8 @@ class Stopped(TokenpaceError):
 class Job:
     def __init__(self, owner: tuple[str | None, str], visitor: str) -> None:
         self.id = uuid.uuid4().hex
-        self.owner, self.visitor = owner, visitor
+        self.owner = owner
+        self.visitor = visitor
         self.replaced = False
         self._stopped = threading.Event()
         self._stream: Stream | None = None
@@ -136,10 +138,15 @@ def cumulative(handler: Callable[Parameters, Iterator[Updates]]) -> Callable[Par
         so_far: Updates = {}
         for updates in handler(*arguments, **options):
             so_far |= updates
-            # Copies, since Gradio takes an update apart as it sends it.
-            yield {part: dict(update) if isinstance(update, dict) else update for part, update in so_far.items()}
+            yield {part: _sendable(update) for part, update in so_far.items()}
 
     return repeating
+
+
+def _sendable(update: object) -> object:
+    if isinstance(update, Scene):
+        return update.packed()
+    return dict(update) if isinstance(update, dict) else update  # Gradio takes an update apart as it sends it.
 
 
 def unless_replaced(job: Job, updates: Iterator[Shown]) -> Iterator[Shown]:

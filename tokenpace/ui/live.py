@@ -10,7 +10,8 @@ from routing.engine.engine import Engine
 from routing.settings import Generation
 from tokenpace.reports.formatting import duration, short_name
 from tokenpace.studio.marks import mark_notes
-from tokenpace.studio.scenes import Lane, Scene, lane, packed, scene
+from tokenpace.studio.scene import Lane, LaneStatus, Live, Scene
+from tokenpace.studio.scenes import lane
 from tokenpace.ui.jobs import DISPLAY_DELAY_MS, Job, Stopped
 
 _NOTICED_LOAD_MS = 200
@@ -20,16 +21,16 @@ class LiveView:
     """One run's scenes. They share an id, so the player grows its lanes rather than starting again."""
 
     def __init__(self, job: Job, empty_lanes: Sequence[Lane]) -> None:
-        self.job, self._empty_lanes = job, empty_lanes
-        self._base = scene(empty_lanes, job=job.id, reveal=True)
+        self.job = job
+        self._base = Scene(lanes=empty_lanes, job=job.id, reveal=True)
 
     def progress(self, progress: Progress) -> Scene:
-        return self._base | {"progress": progress._asdict()}
+        return self._base.changed(progress=progress)
 
     def failure(self, error: TokenpaceError) -> Scene:
         stopped = isinstance(error, Stopped)
-        lanes = [each | {"status": "cancelled" if stopped else "failed"} for each in self._empty_lanes]
-        return scene(lanes, autoplay=True, error=None if stopped else str(error))
+        lanes = [each.changed(status="cancelled" if stopped else "failed") for each in self._base.lanes]
+        return Scene(lanes=lanes, autoplay=True, error=None if stopped else str(error))
 
     def prepare(self, generation: Generation) -> Generator[Scene, None, Engine]:
         yield self._base
@@ -42,18 +43,15 @@ class LiveView:
         stream = engine.start(prompt)
 
         def so_far() -> Scene:
-            return self.playing(
-                lanes_of(list(stream.events), len(stream.request.prompt_ids)), stream.request.elapsed_ms()
-            )
+            lanes = lanes_of(list(stream.events), len(stream.request.prompt_ids))
+            return self.playing(lanes, stream.request.elapsed_ms())
 
         return (yield from self.job.follow(stream, so_far))
 
     def run_unseen(self, engine: Engine, prompt: str, number: int, of: int) -> Generator[Scene, None, Run]:
         """One of several runs that are played together afterwards."""
-        stream, stage = (
-            engine.start(prompt),
-            f"Running {engine.generation.mode}, {number + 1} of {of}",
-        )
+        stream = engine.start(prompt)
+        stage = f"Running {engine.generation.mode}, {number + 1} of {of}"
 
         def so_far() -> Scene:
             return self.progress(Progress(stage, (number + len(stream.events) / stream.request.max_tokens) / of))
@@ -65,11 +63,11 @@ class LiveView:
         return run
 
     def playing(self, lanes: list[Lane], elapsed_ms: float = 0) -> Scene:
-        live = {"elapsed_ms": elapsed_ms, "delay_ms": DISPLAY_DELAY_MS}
-        return self._base | {"id": self.job.id, "lanes": packed(lanes), "live": live, "charts": ["curves"]}
+        live = Live(elapsed_ms=elapsed_ms, delay_ms=DISPLAY_DELAY_MS)
+        return self._base.changed(id=self.job.id, lanes=lanes, live=live, charts=["curves"])
 
 
-def real_lane(engine: Engine, events: Sequence[Event], status: str) -> Lane:
+def real_lane(engine: Engine, events: Sequence[Event], status: LaneStatus) -> Lane:
     models = " + ".join(f"{short_name(model.name)} {model.precision}" for model in engine.models.values())
     threshold = f"Threshold {engine.settings['threshold']:.10g} · " if "threshold" in engine.settings else ""
     drafter = f"Drafts by {engine.settings['draft']} · " if "draft" in engine.settings else ""

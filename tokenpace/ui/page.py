@@ -14,13 +14,15 @@ from emulator.files.assets import asset_path
 from emulator.files.reading import MAX_FILE_BYTES, read_text
 from routing.settings import ModelPair
 from tokenpace.server.app import Server
+from tokenpace.server.running import listen
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.emulated import Emulated
-from tokenpace.studio.scenes import player_script, player_style
+from tokenpace.studio.player_files import player_style
 from tokenpace.ui.compare_tab import CompareTab
 from tokenpace.ui.downloads import temporary_files
 from tokenpace.ui.emulate.tab import EmulateTab
 from tokenpace.ui.generate.tab import GenerateTab
+from tokenpace.ui.handover import Handover
 from tokenpace.ui.jobs import STOP_ROUTE, stop_jobs
 from tokenpace.ui.measure.tab import MeasureTab
 from tokenpace.ui.public import limits
@@ -28,6 +30,7 @@ from tokenpace.ui.public.gate import Gate
 from tokenpace.ui.public.sessions import Sessions
 from tokenpace.ui.public.warming import Warming
 from tokenpace.ui.saved_items import SavedItemMenus
+from tokenpace.ui.scripts import SCRIPT_ROUTES, preloads
 from tokenpace.ui.serve_tab import ServeTab
 from tokenpace.ui.site import Site, offered_pairs
 
@@ -45,18 +48,19 @@ def build_page(models: ModelPair, router: str, public: bool, server: Server, war
     with gr.Blocks(title="tokenpace", analytics_enabled=False, fill_width=True) as page:
         gr.HTML(_BRAND, apply_default_css=False, elem_classes="tp-bare")
         menus = SavedItemMenus(public)
-        with gr.Tabs(overflow_behavior="wrap") as tabs:
-            site = Site(page, tabs, menus, models, router, public, warming)
+        tabs = gr.Tabs(overflow_behavior="wrap")
+        site = Site(page, tabs, menus, Handover(tabs, menus.state), models, router, public, warming)
+        with tabs:
             with gr.Tab("Emulate", id="emulate"):
-                emulate = EmulateTab(site)
+                EmulateTab(site)
             with gr.Tab("Generate", id="generate") as tab:
                 GenerateTab(site, tab)
             with gr.Tab("Compare", id="compare") as tab:
-                compare = CompareTab(site, tab, emulate)
+                CompareTab(site, tab)
             with gr.Tab("Measure", id="measure"):
-                measure = MeasureTab(site, emulate, compare)
+                MeasureTab(site)
             with gr.Tab("Serve", id="serve") as tab:
-                measure.connect(ServeTab(site, tab, server))
+                ServeTab(site, tab, server)
         menus.connect()
 
         def on_leave(request: gr.Request) -> None:
@@ -76,15 +80,19 @@ def launch(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it too removes the temporary files.
     on_a_space = "SPACE_ID" in os.environ
     public = public or on_a_space
+    host = host or ("0.0.0.0" if on_a_space else "127.0.0.1")
+    listen(host.strip("[]"), port or 0).close()  # Gradio reports every failure to listen as a port in use.
     settings = _PUBLIC_MOCK if public else ServerSettings()
-    server, warming = Server(settings, Emulated(settings)), Warming(offered_pairs(models) if public else [], router)
-    additions: dict[str, Any] = {"routes": [STOP_ROUTE, Route("/v1/{rest:path}", server), Route("/health", server)]}
+    server = Server(settings, Emulated(settings))
+    warming = Warming(offered_pairs(models) if public else [], router)
+    routes = [STOP_ROUTE, *SCRIPT_ROUTES, Route("/v1/{rest:path}", server), Route("/health", server)]
+    additions: dict[str, Any] = {"routes": routes}
     if public:
         additions |= {"middleware": [Middleware(Gate, behind_proxy=on_a_space)], "lifespan": Sessions().installed}
     page = build_page(models, router, public, server, warming)
     try:
         page.launch(
-            server_name=host or ("0.0.0.0" if on_a_space else "127.0.0.1"),
+            server_name=host,
             server_port=port,
             inbrowser=open_browser,
             # With server-side rendering, as Spaces default to, our own routes would never reach Python.
@@ -92,7 +100,7 @@ def launch(
             app_kwargs=additions,
             theme=_theme(),
             css=read_text(asset_path("page", "page.css")),
-            head=f"<style>{player_style()}</style><script>{player_script()}</script>",
+            head=f"<style>{player_style()}</style>{preloads()}",
             max_file_size=limits.UPLOAD_BYTES if public else MAX_FILE_BYTES,
             prevent_thread_lock=True,
             footer_links=[],
@@ -102,7 +110,7 @@ def launch(
             enable_monitoring=False,
         )
     except OSError as error:
-        raise InputError(f"Cannot serve on port {port or 7860}: it is in use. Choose another with --port.") from error
+        raise InputError(f"The playground could not start: {error}") from error
     print(f"The playground is at {page.local_url}", flush=True)
     gc.freeze()  # A full collection stops every visitor, and the libraries and the page are most of what it scans.
     warming.start()

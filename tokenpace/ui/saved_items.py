@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gradio as gr
 
@@ -26,17 +26,25 @@ _MAX_ITEMS = 40
 RECORDED_MEASUREMENT = "recorded-measurement"
 
 
-def _recorded() -> dict[str, tuple[str, Item]]:
+class _Entry(NamedTuple):
+    label: str
+    name: str
+    item: Item
+
+
+def _recorded() -> dict[str, _Entry]:
     """What every visitor starts with."""
     modes = recorded_modes()
-    items: dict[str, tuple[str, Item]] = {RECORDED_MEASUREMENT: ("Recorded: an endpoint", recorded_measurement())}
-    return items | {f"recorded-{mode}": (f"Recorded: {mode}", [modes[mode]]) for mode in ("speculative", "routed")}
+    entries = {RECORDED_MEASUREMENT: _Entry("Recorded: an endpoint", "the recorded endpoint", recorded_measurement())}
+    for mode in ("speculative", "routed"):
+        entries[f"recorded-{mode}"] = _Entry(f"Recorded: {mode}", f"the recorded {mode} run", [modes[mode]])
+    return entries
 
 
 class SavedItems:
     def __init__(self, public: bool = False) -> None:
         self._public = public
-        self._own: dict[str, tuple[str, Item]] = {}
+        self._own: dict[str, _Entry] = {}
         self._added = 0
 
     def __hash__(self) -> int:
@@ -44,16 +52,18 @@ class SavedItems:
         return self._added
 
     @property
-    def _items(self) -> dict[str, tuple[str, Item]]:
-        return _recorded() | self._own
+    def _entries(self) -> dict[str, _Entry]:
+        """The presets, the recordings and the visitor's own, in the reverse of a menu's order."""
+        shipped = {key: _Entry(each.name, each.name, each) for key, each in reversed(presets().items())}
+        return shipped | _recorded() | self._own
 
-    def add(self, label: str, item: Item) -> str:
+    def add(self, name: str, item: Item) -> str:
         if self._public:
             check_playable(item)
         self._added += 1
         key = f"#{self._added}"
         kind = "Profile" if isinstance(item, Profile) else "Run" if len(item) == 1 else f"{len(item):,} runs"
-        self._own[key] = (f"{kind} {key}: {' '.join(label.split()):.60}", item)
+        self._own[key] = _Entry(f"{kind} {key}: {' '.join(name.split()):.60}", name, item)
         if len(self._own) > _MAX_ITEMS:
             del self._own[next(iter(self._own))]
         return key
@@ -67,22 +77,21 @@ class SavedItems:
         return self.add(path.name, runs)
 
     def get(self, key: str) -> Item:
-        if key in presets():
-            return presets()[key]
-        if key not in self._items:
+        if key not in self._entries:
             raise InputError("That run or profile is gone: the page keeps them only while it is open. Choose another.")
-        return self._items[key][1]
+        return self._entries[key].item
 
     def holds_runs(self, key: str) -> bool:
-        return key in self._items and isinstance(self._items[key][1], list)
+        return key in self._entries and isinstance(self.get(key), list)
 
     def label(self, key: str) -> str:
-        return self._items[key][0] if key in self._items else presets()[key].name
+        return self._entries[key].label
+
+    def name(self, key: str) -> str:
+        return self._entries[key].name
 
     def choices(self, suits: Suits | None = None) -> Choices:
-        """The newest first, then the presets."""
-        entries = [*reversed(self._items.items()), *((key, (each.name, each)) for key, each in presets().items())]
-        return [(label, key) for key, (label, item) in entries if not suits or suits(item)]
+        return [(each.label, key) for key, each in reversed(self._entries.items()) if not suits or suits(each.item)]
 
 
 class SavedItemMenus:

@@ -10,10 +10,10 @@ from emulator.timing.profile import Profile
 from tokenpace.reports.formatting import Figure, Table, duration
 from tokenpace.reports.profiles import describe_profile
 from tokenpace.server.app import Server
-from tokenpace.server.ledger import Call
+from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.sources.emulated import Emulated
 from tokenpace.server.sources.replayed import Replayed
-from tokenpace.studio.scenes import Scene, scene
+from tokenpace.studio.scene import Report, Scene
 from tokenpace.ui.saved_items import Item, SavedItems
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, copyable, errors_as_toasts, hint, open_slider, player
@@ -56,9 +56,8 @@ class ServeTab:
                             snippet = read_text(asset_path("clients", filename)).rstrip()
                             copyable("Any key and any model name will do.", snippet)
                 gr.Button("Send a request from this page", size="md").click(None, js=_TRY_IT)
-                self._shown = status = player(self._status())
+                self._shown = status = player(None)
         self._timer = timer = gr.Timer(1, active=False)
-        self.outputs = [status, timer, self._source, site.tabs, site.menus.state]
 
         def watch(chosen: gr.SelectData) -> gr.Timer:
             return gr.Timer(active=chosen.value == tab.label)
@@ -66,18 +65,18 @@ class ServeTab:
         site.tabs.select(watch, None, timer, **QUIET)
         gr.on([timer.tick, tab.select], self._status_for, None, status, concurrency_limit=8, **QUIET)
         if not site.public:
+            site.handover.receive("serve", self._open, [status, timer, self._source])
             self._source.change(lambda source: gr.update(visible=source == _SLIDERS), self._source, sliders, **QUIET)
             apply.click(
                 self._apply, {self._source, self._content, site.menus.state, *self._timing.values()}, status, **QUIET
             )
 
-    def open(self, key: str, items: SavedItems) -> Updates:
-        """Bring the visitor here, with something from the saved items being served."""
+    def _open(self, key: str, items: SavedItems) -> Updates:
         self._serve(items.get(key), items.label(key), "sample")
-        here = {self._site.tabs: gr.update(selected="serve"), self._timer: gr.Timer(active=True)}
-        return here | self._site.menus.select(self._source, items, key) | {self._shown: self._status()}
+        shown = {self._timer: gr.Timer(active=True), self._shown: self._status()}
+        return self._site.menus.select(self._source, items, key) | shown
 
-    def _apply(self, values: Values) -> Scene:
+    def _apply(self, values: Values) -> str:
         key, items = values[self._source], values[self._site.menus.state]
         with errors_as_toasts():
             if key == _SLIDERS:
@@ -93,24 +92,24 @@ class ServeTab:
         else:
             self._server.source, self._active = Replayed(chosen), f"A replay of {label}"
 
-    def _status_for(self, request: gr.Request) -> Scene:
+    def _status_for(self, request: gr.Request) -> str:
         return self._status(request.client.host if request.client else None)
 
-    def _status(self, visitor: str | None = None) -> Scene:
-        ledger = self._server.ledger
-        calls = [call for call in list(ledger.calls) if not self._site.public or call.client == visitor]
+    def _status(self, visitor: str | None = None) -> str:
+        monitor = self._server.monitor
+        calls = [call for call in list(monitor.recent) if not self._site.public or call.client == visitor]
         figures = [
-            Figure("Requests", f"{ledger.requests:,}"),
-            Figure("Streaming now", f"{ledger.active:,}"),
-            Figure("Queued", f"{ledger.queued:,}"),
-            Figure("Schedule", "Behind" if ledger.behind else "On time"),
+            Figure("Requests", f"{monitor.requests:,}"),
+            Figure("Streaming now", f"{monitor.active:,}"),
+            Figure("Queued", f"{monitor.queued:,}"),
+            Figure("Schedule", "Behind" if monitor.behind else "On time"),
         ]
         head = ["Route", "Time", "Model", "State", "Tokens", "TTFT", "E2E"]
         rows = [self._row(call) for call in reversed(calls[-_SHOWN_CALLS:])]
-        report = {"figures": figures, "tables": [Table("Latest requests", head, rows)._asdict()] * bool(rows)}
-        return scene([], notes=[f"Serving {self._active}"], report=report) | {"id": "serve"}
+        report = Report(figures=figures, tables=[Table("Latest requests", head, rows)] if rows else [])
+        return Scene(id="serve", notes=[f"Serving {self._active}"], report=report).packed()
 
-    def _row(self, call: Call) -> list[str]:
+    def _row(self, call: RequestRecord) -> list[str]:
         # A model's name is a visitor's own text, and several visitors may share an address.
         hidden = self._site.public and call.model not in self._server.source.model_names
         model = "other" if hidden else f"{call.model!r:.40}".strip("'")

@@ -10,6 +10,7 @@ from emulator.text.tokenizing import DEFAULT_TOKENIZER
 from routing.router.rules import RULES
 from routing.settings import LIGHT_LARGE_MODEL, Generation, ModelPair
 from tokenpace.studio.setup import Setup
+from tokenpace.ui.handover import Handover
 from tokenpace.ui.public import limits
 from tokenpace.ui.public.warming import Warming
 from tokenpace.ui.saved_items import SavedItemMenus
@@ -22,6 +23,7 @@ class Site:
     page: gr.Blocks
     tabs: gr.Tabs
     menus: SavedItemMenus
+    handover: Handover
     models: ModelPair
     router: str
     public: bool

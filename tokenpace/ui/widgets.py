@@ -8,9 +8,8 @@ import gradio as gr
 from gradio.components import Component
 
 from emulator.errors import TokenpaceError
-from emulator.files.assets import asset_path
-from emulator.files.reading import read_text
-from tokenpace.studio.scenes import Scene
+from tokenpace.studio.scene import Scene
+from tokenpace.ui.scripts import mounted
 
 Values = Mapping[Any, Any]
 """What Gradio hands a function whose inputs are a set: each component's value."""
@@ -18,16 +17,7 @@ Updates = dict[Any, Any]
 
 QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 
-
-# Gradio evaluates its templates, so they are constants: a scene reaches the page only as data.
-_MOUNT = """
-const player = new tokenpace.%s(element.firstElementChild, (turn) => trigger("submit", turn));
-const load = () => props.value && player.load(JSON.parse(JSON.stringify(props.value)));
-watch("value", load);
-load();
-addEventListener("pagehide", () => props.value?.job && navigator.sendBeacon(`tokenpace/stop/${props.value.job}`));
-"""
-# Only our own captions and bounds go into this one: extra props would be lost in an update.
+# Gradio evaluates its templates, so only our own captions and bounds go into them.
 _OPEN_SLIDER = (
     '<div class="tp-open-slider"><span>{caption}</span><input type="number" step="any" aria-label="{caption}">'
     '<input type="range" min="{least}" max="{most}" step="{step}" aria-label="{caption} slider"></div>'
@@ -38,47 +28,28 @@ _COPYABLE = (
 )
 
 
-def player(scene: Scene | None, kind: str = "Player") -> gr.HTML:
-    return gr.HTML(
-        scene,
-        html_template="<div></div>",
-        js_on_load=_MOUNT % kind,
-        apply_default_css=False,
-        elem_classes="tp-bare",
-    )
+def player(scene: Scene | None, chat: bool = False) -> gr.HTML:
+    """Its value is `Scene.packed()`: Gradio copies an object node by node at every event, which costs whole frames."""
+    return gr.HTML(scene.packed() if scene else "", html_template="<div></div>", **mounted("stage", chat=chat))
 
 
 def open_slider(
     caption: str, value: float, least: float, most: float, step: float = 1, visible: bool = True
 ) -> gr.HTML:
     """Gradio's own slider refuses a typed value beyond its track."""
-    return gr.HTML(
-        value,
-        html_template=_OPEN_SLIDER.format(caption=caption, least=least, most=most, step=step),
-        js_on_load=read_text(asset_path("page", "open_slider.js")),
-        apply_default_css=False,
-        visible=visible,
-        elem_classes="tp-bare",
-    )
+    template = _OPEN_SLIDER.format(caption=caption, least=least, most=most, step=step)
+    return gr.HTML(value, html_template=template, visible=visible, **mounted("open_slider"))
 
 
 def hint(text: str = "") -> gr.HTML:
     """A line of small print, which may hold anyone's text."""
-    show = 'const show = () => (element.firstElementChild.textContent = props.value); watch("value", show); show();'
-    return gr.HTML(
-        text, html_template='<p class="tp-hint"></p>', js_on_load=show, apply_default_css=False, elem_classes="tp-bare"
-    )
+    return gr.HTML(text, html_template='<p class="tp-hint"></p>', **mounted("hint"))
 
 
 def copyable(caption: str, text: str = "", one_line: bool = False) -> gr.HTML:
     """The page's own address takes the place of ORIGIN in the text."""
-    return gr.HTML(
-        text,
-        html_template=_COPYABLE.format(caption=caption, classes="tp-one-line" * one_line),
-        js_on_load=read_text(asset_path("page", "copyable.js")),
-        apply_default_css=False,
-        elem_classes="tp-bare",
-    )
+    template = _COPYABLE.format(caption=caption, classes="tp-one-line" if one_line else "")
+    return gr.HTML(text, html_template=template, **mounted("copyable"))
 
 
 class Fields(dict[str, Component]):

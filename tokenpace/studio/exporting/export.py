@@ -1,6 +1,5 @@
 """Runs as a file to take away."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
@@ -17,7 +16,9 @@ from emulator.records.run import Run
 from emulator.records.trace import save_trace
 from emulator.validation import Settings
 from routing.contention import heavy_work
-from tokenpace.studio.scenes import Scene, player_script, player_style, race
+from tokenpace.studio.player_files import import_map, player_style
+from tokenpace.studio.scene import Scene
+from tokenpace.studio.scenes import race
 
 SUFFIXES = (".html", ".gif", ".mp4", ".csv", ".json")
 
@@ -52,10 +53,8 @@ def export(
 
 
 def standalone_html(scene: Scene) -> str:
-    # With no "<" in it, no text can end the script element.
-    data = json.dumps(scene, separators=(",", ":")).replace("<", "\\u003c")
     template = Template(read_text(asset_path("page", "export.html")))
-    return template.substitute(style=player_style(), script=player_script(), scene=data)
+    return template.substitute(style=player_style(), modules=import_map(), scene=scene.packed())
 
 
 def events_csv(runs: Sequence[Run]) -> str:

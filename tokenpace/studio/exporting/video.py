@@ -62,7 +62,8 @@ def record(html: str, path: Path, settings: "VideoSettings", on_progress: OnProg
             page.set_content(html)
             page.evaluate("document.body.classList.add('video')")
             missing = page.evaluate(_MISSING_CHARACTERS)
-            draw, duration_ms = _drawing(page), _checked_duration_ms(page, settings)
+            draw = _drawing(page)
+            duration_ms = _checked_duration_ms(page, settings)
             palette = _GifPalette([draw(duration_ms * share) for share in _SAMPLED_AT]) if as_gif else None
             content = _encode(_frames(draw, duration_ms, settings.fps, on_progress), settings, palette)
     except BrowserError as error:
@@ -101,7 +102,8 @@ def _drawing(page: Page) -> Draw:
 
 
 def _encode(images: Iterable[Image.Image], settings: "VideoSettings", palette: "_GifPalette | None") -> bytes:
-    buffer, as_gif = io.BytesIO(), palette is not None
+    buffer = io.BytesIO()
+    as_gif = palette is not None
     with av.open(buffer, "w", format="gif" if as_gif else "mp4") as container:
         stream = container.add_stream("gif" if as_gif else "libx264", rate=settings.fps)
         assert isinstance(stream, av.VideoStream)

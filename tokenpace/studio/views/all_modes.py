@@ -8,7 +8,8 @@ from emulator.records.call import Mode
 from emulator.records.run import Run
 from tokenpace.reports.formatting import ABSENT, Table, duration, rate, short_name
 from tokenpace.studio.marks import mark_notes, parting
-from tokenpace.studio.scenes import Scene, lane, scene
+from tokenpace.studio.scene import Report, Scene
+from tokenpace.studio.scenes import lane
 
 MODES: tuple[Mode, ...] = ("small", "routed", "speculative", "large")
 
@@ -38,12 +39,12 @@ def all_modes_scene(runs: Sequence[Run], prefix: str = "", **parts: Any) -> Scen
         *mark_notes(runs),
         *dict.fromkeys(note for run in runs for note in run.notes),
     ]
-    report = {"tables": [table._asdict()], "notes": notes}
-    return scene(lanes, charts=["curves", "gaps"], report=report, **parts)
+    return Scene(lanes=lanes, charts=["curves", "gaps"], report=Report(tables=[table], notes=notes), **parts)
 
 
 def _row(mode: str, run: Run, large: Run) -> list[str]:
-    metrics, alone = run.metrics, large.metrics.tokens_per_s
+    metrics = run.metrics
+    alone = large.metrics.tokens_per_s
     tokens = max(metrics.output_tokens, 1)
     writers = {
         "routed": f"{run.escalated_tokens() / tokens:.0%} large",

@@ -1,9 +1,8 @@
 """Measured runs against a profile or against other runs, as two lanes and a report."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from emulator.analysis.compare import Comparison, comparable, compare, cross_validate, noise_floor_pct
+from emulator.analysis.compare import Comparison, comparable, compare, cross_validate
 from emulator.analysis.load import percentiles
 from emulator.errors import InputError
 from emulator.records.playable import playable_events
@@ -17,27 +16,24 @@ from tokenpace.reports.formatting import Table, duration, short_name
 from tokenpace.reports.many_runs import percentiles_side_by_side
 from tokenpace.reports.one_run import describe_run
 from tokenpace.reports.profiles import describe_profile
-from tokenpace.studio.scenes import Lane, Scene, lane, scene
+from tokenpace.studio.scene import Band, Lane, LaneStatus, Report, Scene
+from tokenpace.studio.scenes import lane
+from tokenpace.workflows.compare import Race
 
 _EMULATED_RUNS = 50
 
 
 def twin_lane(profile: Profile, run: Run | None = None) -> Lane:
     events = twin(profile, run.changed(events=playable_events(run))).events if run else []
-    status = "cancelled" if run and run.status != "complete" else "complete"
+    status: LaneStatus = "cancelled" if run and run.status != "complete" else "complete"
     return lane("twin", f"Emulated: {profile.name}", events, status, describe_profile(profile))
 
 
 def recorded_lane(name: str, run: Run) -> Lane:
-    emulated = run.origin == "emulated"
-    title = run.model if emulated else short_name(run.model)
-    return lane(
-        name,
-        title or "Recorded run",
-        playable_events(run),
-        run.status,
-        "Recorded · " * (not emulated) + describe_run(run),
-    )
+    if run.origin == "emulated":
+        return lane(name, run.model or "Emulated", playable_events(run), run.status, describe_run(run))
+    title = short_name(run.model) or "Recorded run"
+    return lane(name, title, playable_events(run), run.status, f"Recorded · {describe_run(run)}")
 
 
 def typical_run(runs: Sequence[Run]) -> Run:
@@ -52,14 +48,11 @@ def runs_of(side: Profile | list[Run]) -> list[Run]:
     return side
 
 
-def live_report(run: Run, profile: Profile, rerun: Run | None, notes: Sequence[str]) -> dict[str, Any]:
+def with_error(scene: Scene, race: Race, run: Run, rerun: Run | None, notes: Sequence[str]) -> Scene:
     try:
-        comparison = compare([run], profile)
+        return _with_report(scene, race.compare(run, rerun), run, race.profile, notes)
     except InputError:
-        return {"report": {"notes": ["The run is not complete, so there is no error to state.", *notes]}}
-    if rerun and rerun.status == "complete":
-        comparison.noise_floor_pct = noise_floor_pct([run, rerun])
-    return _report(comparison, run, profile, notes)
+        return scene.changed(report=Report(notes=["The run is not complete, so there is no error to state.", *notes]))
 
 
 def against_profile(runs: Sequence[Run], profile: Profile | None) -> Scene:
@@ -68,7 +61,7 @@ def against_profile(runs: Sequence[Run], profile: Profile | None) -> Scene:
     comparison = compare(runs, profile) if profile else cross_validate(runs)
     profile = profile or fit([run for run in runs if run is not shown], "Fitted on the other runs")
     lanes = [recorded_lane("real", shown), twin_lane(profile, shown)]
-    return scene(lanes, autoplay=True, reveal=True, **_report(comparison, shown, profile, profile.notes))
+    return _with_report(Scene(lanes=lanes, autoplay=True, reveal=True), comparison, shown, profile, profile.notes)
 
 
 def against_runs(first: Sequence[Run], second: Sequence[Run]) -> Scene:
@@ -83,12 +76,12 @@ def against_runs(first: Sequence[Run], second: Sequence[Run]) -> Scene:
     ]
     notes = ["Each lane plays its median run. Replies of different lengths differ in E2E for that reason too."]
     lanes = [recorded_lane(name, typical_run(runs)) for name, runs in (("real", first), ("twin", second))]
-    report = {"tables": [table._asdict() for table in tables], "notes": notes}
-    return scene(lanes, autoplay=True, reveal=True, charts=["curves", "gaps"], report=report)
+    report = Report(tables=tables, notes=notes)
+    return Scene(lanes=lanes, autoplay=True, reveal=True, charts=["curves", "gaps"], report=report)
 
 
-def _report(comparison: Comparison, shown: Run, profile: Profile, notes: Sequence[str]) -> dict[str, Any]:
-    """The parts of a scene that state the profile's error. `shown` is the run that races."""
+def _with_report(scene: Scene, comparison: Comparison, shown: Run, profile: Profile, notes: Sequence[str]) -> Scene:
+    """The scene, with a report of the profile's error. `shown` is the run that races."""
     explained = ["The twin takes the reply's text and length from the real run, and none of its times."]
     if profile.fitted_on and comparison.held_out:
         explained.append("The error is held out: no run is scored by a profile that was fitted on it.")
@@ -101,9 +94,6 @@ def _report(comparison: Comparison, shown: Run, profile: Profile, notes: Sequenc
     spread = band(profile, shown)
     if spread.early_ms != spread.late_ms:
         explained.append("The shaded band holds 10 to 90% of the profile's runs.")
-    report = {
-        "tables": [table._asdict() for table in comparison_tables(comparison)],
-        "notes": [*comparison.notes, *explained, *comparison_notes(comparison), *notes],
-        "after_playing": comparison.runs == 1,
-    }
-    return {"report": report, "band": {**spread._asdict(), "lane": 1}, "charts": ["curves", "gaps"]}
+    notes = [*comparison.notes, *explained, *comparison_notes(comparison), *notes]
+    report = Report(tables=comparison_tables(comparison), notes=notes, after_playing=comparison.runs == 1)
+    return scene.changed(report=report, band=Band(lane=1, **spread._asdict()), charts=["curves", "gaps"])

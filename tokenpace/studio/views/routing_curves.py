@@ -3,7 +3,7 @@
 from routing.router.evaluation import SHARES, Evaluation
 from routing.settings import DEFAULT_SHARE
 from tokenpace.reports.formatting import Table, duration, short_name
-from tokenpace.studio.scenes import Scene, scene
+from tokenpace.studio.scene import Line, Plot, Report, Scene
 
 _TABLED_SHARES = (0.1, 0.2, 0.3)
 
@@ -44,34 +44,31 @@ def evaluation_notes(result: Evaluation) -> list[str]:
 
 def verdict(result: Evaluation) -> str:
     """What routing bought at the timed share nearest to the default, and on the problems if there were any."""
-    timed, alone = min(result.timings[1:-1], key=lambda each: abs(each.share - DEFAULT_SHARE)), result.timings[-1]
-    speed_up = alone.ms_per_token / timed.ms_per_token
-    told = f"With {timed.share:.0%} escalated, routing was {speed_up:.1f} times as fast as the large model alone."
+    timed = min(result.timings[1:-1], key=lambda each: abs(each.share - DEFAULT_SHARE))
+    speed_up = result.timings[-1].ms_per_token / timed.ms_per_token
+    sentence = f"With {timed.share:.0%} escalated, routing was {speed_up:.1f} times as fast as the large model alone."
     if len(result.accuracies) < 3:
-        return told
-    small, large, routed = *result.accuracies[:2], result.accuracies[2]
+        return sentence
+    small, large, routed = result.accuracies[:3]
     return (
-        f"{told} Of {large.problems} maths problems, the small model got {small.right} right, the large one "
+        f"{sentence} Of {large.problems} maths problems, the small model got {small.right} right, the large one "
         f"{large.right}, and routing {routed.right} with {routed.share:.0%} escalated."
     )
 
 
 def evaluation_scene(result: Evaluation, share: float) -> Scene:
     quality = [
-        {"name": name, "x": [100 * each for each in SHARES], "y": [100 * (1 - each) for each in curve.agreement]}
+        Line(name=name, x=[100 * each for each in SHARES], y=[100 * (1 - each) for each in curve.agreement])
         for name, curve in result.curves.items()
     ]
     timings = sorted(result.timings, key=lambda each: each.share)
-    speed = {"name": "", "x": [100 * each.share for each in timings], "y": [each.ms_per_token for each in timings]}
-    axis = {"x_unit": "%", "marker": 100 * share}
+    speed = Line(name="", x=[100 * each.share for each in timings], y=[each.ms_per_token for each in timings])
+    marker = 100 * share
     plots = [
-        {"title": "Tokens unlike the large model's, by share", "lines": quality, "y_unit": "%", **axis},
-        {"title": "E2E per token, by share", "lines": [speed], "y_unit": " ms", **axis},
+        Plot(title="Tokens unlike the large model's, by share", lines=quality, x_unit="%", y_unit="%", marker=marker),
+        Plot(title="E2E per token, by share", lines=[speed], x_unit="%", y_unit=" ms", marker=marker),
     ]
     pair = short_name(f"{result.small} + {result.large}")
     origin = f"Recorded with {pair} on {result.prompts} prompts ({result.machine})."
-    report = {
-        "tables": [table._asdict() for table in evaluation_tables(result)],
-        "notes": [*evaluation_notes(result), origin],
-    }
-    return scene([], notes=[verdict(result)], plots=plots, report=report)
+    report = Report(tables=evaluation_tables(result), notes=[*evaluation_notes(result), origin])
+    return Scene(notes=[verdict(result)], plots=plots, report=report)

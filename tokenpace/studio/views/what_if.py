@@ -6,7 +6,8 @@ from emulator.records.run import Run
 from emulator.timing.what_if import Scenario, break_even_ms, what_if
 from tokenpace.reports.formatting import Table, duration
 from tokenpace.reports.one_run import describe_run
-from tokenpace.studio.scenes import Scene, lane, scene
+from tokenpace.studio.scene import Line, Plot, Report, Scene
+from tokenpace.studio.scenes import lane
 
 
 class WhatIfReport(NamedTuple):
@@ -29,8 +30,9 @@ def what_if_report(run: Run, scenario: Scenario) -> WhatIfReport:
         for name, each in outcomes.items()
     ]
     table = Table("What if", ["Mode", "TTFT", "E2E", "Calls", "Sent, about", "Cost of 1,000 replies"], rows)
-    limit_ms, (_, both, _) = break_even_ms(run, scenario), outcomes.values()
-    method = "Speculation" if "Speculative" in outcomes else "Routing"
+    limit_ms = break_even_ms(run, scenario)
+    _, both, _ = outcomes.values()
+    method = "Speculation" if run.mode == "speculative" else "Routing"
     if limit_ms is not None:
         verdict = f"{method} is sooner than the large model alone up to a round trip of {duration(limit_ms)}."
     elif both.calls > 1:
@@ -42,17 +44,17 @@ def what_if_report(run: Run, scenario: Scenario) -> WhatIfReport:
 
 
 def what_if_scene(run: Run, scenario: Scenario) -> Scene:
-    report, limit_ms = what_if_report(run, scenario), break_even_ms(run, scenario)
+    report = what_if_report(run, scenario)
+    limit_ms = break_even_ms(run, scenario)
     trips_ms = [0, max(2 * (limit_ms or 0), 1.5 * scenario.round_trip_ms, 50)]
     ends = [what_if(run, scenario.changed(round_trip_ms=trip_ms)) for trip_ms in trips_ms]
     lines = [
-        {"name": name, "x": trips_ms, "y": [(end[name].run.metrics.e2e_ms or 0) / 1000 for end in ends]}
-        for name in ends[0]
+        Line(name=name, x=trips_ms, y=[(end[name].run.metrics.e2e_ms or 0) / 1000 for end in ends]) for name in ends[0]
     ]
-    plot = {"title": "E2E against the round trip", "lines": lines, "x_unit": " ms", "y_unit": " s", "marker": limit_ms}
+    plot = Plot(title="E2E against the round trip", lines=lines, x_unit=" ms", y_unit=" s", marker=limit_ms)
     lanes = [
         lane(f"what-if-{number}", name, each.events, subtitle=describe_run(each))
         for number, (name, each) in enumerate(zip(ends[0], report.runs, strict=True), 1)
     ]
-    shown = {"tables": [report.table._asdict()], "notes": report.notes}
-    return scene(lanes, autoplay=True, charts=["curves"], plots=[plot], report=shown)
+    shown = Report(tables=[report.table], notes=report.notes)
+    return Scene(lanes=lanes, autoplay=True, charts=["curves"], plots=[plot], report=shown)

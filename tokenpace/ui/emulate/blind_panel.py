@@ -13,7 +13,8 @@ from emulator.files.writing import write_atomically
 from emulator.records.playable import playable_events
 from tokenpace.reports.one_run import describe_run
 from tokenpace.reports.profiles import describe_profile
-from tokenpace.studio.scenes import Lane, Scene, lane, scene
+from tokenpace.studio.scene import Lane, Report, Scene
+from tokenpace.studio.scenes import lane
 from tokenpace.studio.setup import LaneSetup, Setup
 from tokenpace.studio.votes import Vote, read_votes, tally, votes_csv
 from tokenpace.ui.downloads import offer
@@ -28,7 +29,7 @@ class _Test:
     votes: list[Vote] = field(default_factory=list)
     order: str = "AB"
 
-    def next_round(self) -> Scene:
+    def next_round(self) -> str:
         self.order = random.choice(("AB", "BA"))
         setup = self.setup.changed(seed=self.setup.seed + len(self.votes))
         lanes: list[Lane] = []
@@ -38,10 +39,9 @@ class _Test:
             shown = lane(
                 f"blind-{number}", f"Reply {number}", events, policy=chosen.policy, markdown=setup.look.markdown
             )
-            lanes.append(shown | {"marks": {}})
-        return scene(
-            lanes, setup.look, autoplay=True, blind=True, notes=[f"Round {len(self.votes) + 1}. Which feels better?"]
-        )
+            lanes.append(shown.changed(marks={}))
+        question = f"Round {len(self.votes) + 1}. Which feels better?"
+        return Scene(lanes=lanes, look=setup.look, autoplay=True, blind=True, notes=[question]).packed()
 
     def vote(self, position: int | None) -> None:
         a, b = map(_describe, self.setup.lanes)
@@ -60,7 +60,7 @@ class BlindPanel:
             with gr.Row():
                 start = gr.Button("Start a blind test", variant="primary")
                 merge = gr.UploadButton("Merge viewers' CSV files", file_count="multiple")
-        self._player = player(scene([]))
+        self._player = player(Scene())
         with gr.Row(visible=False) as self._ballot:
             picks = {0: gr.Button("Reply 1", variant="primary"), None: gr.Button("No preference")}
             picks[1] = gr.Button("Reply 2", variant="primary")
@@ -83,7 +83,7 @@ class BlindPanel:
 
     def _finish(self, test: _Test | None) -> Updates:
         if not test or not test.votes:
-            return self._layout(testing=False) | {self._player: scene([], notes=["No votes were cast."])}
+            return self._layout(testing=False) | {self._player: Scene(notes=["No votes were cast."]).packed()}
         saved = offer(f"votes-{test.viewer}.csv", partial(write_atomically, content=votes_csv(test.votes)))
         return self._layout(testing=False) | {self._player: _result(test.votes), self._file: saved}
 
@@ -92,21 +92,21 @@ class BlindPanel:
         return {part: gr.update(visible=shown) for part, shown in visible.items()}
 
 
-def _vote(position: int | None, test: _Test | None) -> Scene:
+def _vote(position: int | None, test: _Test | None) -> str:
     if not test:
         raise gr.Error("This test has ended. Press Finish, and start another.", print_exception=False)
     test.vote(position)
     return test.next_round()
 
 
-def _merge(paths: list[str]) -> Scene:
+def _merge(paths: list[str]) -> str:
     with errors_as_toasts():
         return _result([vote for path in paths for vote in read_votes(Path(path))])
 
 
-def _result(votes: list[Vote]) -> Scene:
+def _result(votes: list[Vote]) -> str:
     result = tally(votes)
-    return scene([], report={"figures": result.figures(), "notes": result.notes()})
+    return Scene(report=Report(figures=result.figures(), notes=result.notes())).packed()
 
 
 def _describe(chosen: LaneSetup) -> str:

@@ -12,10 +12,11 @@ from emulator.text.script import Script, load_script
 from emulator.text.tokenizing import Piece
 from emulator.timing.emulation import sample_thoughts
 from emulator.timing.schedule import schedule
-from emulator.validation import Settings, Text, validate
+from emulator.validation import Settings, Text
 from routing.engine.engine import Engine
 from routing.settings import Generation, Sampling, check_prompt
-from tokenpace.studio.scenes import Scene, lane, packed, scene
+from tokenpace.studio.scene import LaneStatus, Scene
+from tokenpace.studio.scenes import lane
 from tokenpace.studio.setup import Setup
 from tokenpace.ui.emulate.setup_form import SetupForm
 from tokenpace.ui.generate.form import download_notice
@@ -37,9 +38,10 @@ class _Turn(Settings):
 
 class ChatPanel:
     def __init__(self, site: Site, form: SetupForm, tab: gr.Tab) -> None:
-        self._form, self._site = form, site
+        self._form = form
+        self._site = site
         self._generation = Generation(mode="small", models=site.models, sampling=Sampling(max_tokens=_REPLY_TOKENS))
-        chat = player(None, "Chat")
+        chat = player(None, chat=True)
         self._script = gr.State(load_script())
         self._source = gr.Radio(
             [("A script", "script"), ("The small model", "model")], value="script", label="Replies from"
@@ -57,16 +59,18 @@ class ChatPanel:
     def _describe_source(self, source: str) -> str:
         return "Replies follow lane A. " + (download_notice(self._generation) if source == "model" else "")
 
-    def _begin(self, values: Values, request: gr.Request) -> Scene:
+    def _begin(self, values: Values, request: gr.Request) -> str:
         stop_jobs(request, "chat")
         with errors_as_toasts():
             look = self._form.read(values, lanes=1).look
         frame = "chat" if look.frame == "plain" else look.frame
-        return scene([lane("chat", "the assistant")], look.changed(frame=frame, prompt=""))
+        return Scene(
+            id="new-conversation", lanes=[lane("chat", "the assistant")], look=look.changed(frame=frame, prompt="")
+        ).packed()
 
-    def _reply(self, values: Values, sent: gr.EventData, request: gr.Request) -> Iterator[Scene]:
+    def _reply(self, values: Values, sent: gr.EventData, request: gr.Request) -> Iterator[str]:
         with errors_as_toasts():
-            turn = validate(_Turn, sent._data)
+            turn = _Turn.checked(id=sent.id, prompt=sent.prompt, history=sent.history)
         with job_for(request, "chat", self._site.public) as job:
             try:
                 setup = self._form.read(values, lanes=1)
@@ -74,13 +78,13 @@ class ChatPanel:
                     raise InputError("Lane A replays a recorded run. Give it a profile to chat under.")
                 setup = setup.changed(seed=setup.seed + len(turn.history))
                 if values[self._source] == "model":
-                    yield from self._from_model(job, setup, turn)
+                    yield from map(Scene.packed, self._from_model(job, setup, turn))
                 else:
                     text = values[self._script].reply(turn.prompt, len(turn.history))
                     self._site.check_setup(setup := setup.changed(text=text))
-                    yield _reply_scene(setup, turn, setup.runs()[0].events, "complete")
+                    yield _reply_scene(setup, turn, setup.runs()[0].events, "complete").packed()
             except TokenpaceError as error:
-                yield _reply_scene(Setup(), turn, [], "failed") | {"error": str(error)}
+                yield _reply_scene(Setup(), turn, [], "failed").changed(error=str(error)).packed()
 
     def _from_model(self, job: Job, setup: Setup, turn: _Turn) -> Iterator[Scene]:
         check_prompt(turn.prompt)
@@ -89,7 +93,7 @@ class ChatPanel:
             check_prompts(texts)
         engine = yield from job.work(
             lambda on_progress: Engine.shared(self._generation, on_progress),
-            lambda progress: _reply_scene(setup, turn, [], "running") | {"progress": progress._asdict()},
+            lambda progress: _reply_scene(setup, turn, [], "running").changed(progress=progress),
         )
         messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
         # The oldest turns give way when the context is full.
@@ -109,10 +113,10 @@ class ChatPanel:
             thoughts=sample_thoughts(),
         )
 
-        def so_far(status: str) -> Scene:
+        def so_far(status: LaneStatus) -> Scene:
             events, late_ms = _slowed(list(stream.events), slots, engine.load_ms, status != "running")
             behind = [f"The model fell {late_ms / 1000:.1f} s behind the profile."] if late_ms > _LATE_MS else []
-            return _reply_scene(setup, turn, events, status) | {"job": job.id, "notes": behind}
+            return _reply_scene(setup, turn, events, status).changed(job=job.id, notes=behind)
 
         run = yield from job.follow(stream, lambda: so_far("running"))
         run.raise_if_failed()
@@ -137,10 +141,10 @@ def _slowed(real: list[Event], slots: Sequence[Event], head_start_ms: float, end
     return events, late_ms
 
 
-def _reply_scene(setup: Setup, turn: _Turn, events: Sequence[Event], status: str) -> Scene:
+def _reply_scene(setup: Setup, turn: _Turn, events: Sequence[Event], status: LaneStatus) -> Scene:
     # Chat replies are written in Markdown, so it is always on here.
     reply = lane("chat", "the assistant", events, status, policy=setup.lanes[0].policy, markdown=True)
-    return {"reply_to": turn.id, "lanes": packed([reply])}
+    return Scene(id=turn.id, lanes=[reply])
 
 
 def _read_script(path: str) -> tuple[Script, str]:

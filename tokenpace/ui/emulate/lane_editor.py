@@ -74,7 +74,7 @@ class LaneEditor:
                 raise InputError("Prefill tokens per second needs a value.")
             timing |= {"ttft_ms": base.ttft_ms if base.prefill_tps else 0, "prefill_tps": values[self.prefill_tps]}
         else:
-            timing |= {"prefill_tps": None, "prefill_curve_ms": base.prefill_curve_ms * (not base.prefill_tps)}
+            timing |= {"prefill_tps": None, "prefill_curve_ms": 0 if base.prefill_tps else base.prefill_curve_ms}
         profile = base.changed(**timing)
         if source != _CUSTOM and profile != base:
             profile = profile.changed(name=f"{base.name.removesuffix(', edited')}, edited")

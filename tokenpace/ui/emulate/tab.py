@@ -4,7 +4,8 @@ import gradio as gr
 
 from emulator.errors import TokenpaceError
 from tokenpace.studio.links import setup_from_query
-from tokenpace.studio.scenes import Scene, lane, race, scene
+from tokenpace.studio.scene import Scene
+from tokenpace.studio.scenes import lane, race
 from tokenpace.studio.setup import Setup
 from tokenpace.ui.emulate.blind_panel import BlindPanel
 from tokenpace.ui.emulate.chat_panel import ChatPanel
@@ -20,36 +21,37 @@ class EmulateTab:
         self._site = site
         with gr.Row():
             with gr.Column(scale=1, min_width=300) as controls:
-                self.form = SetupForm(site)
+                self._form = SetupForm(site)
             with (
                 gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"),
                 gr.Tabs(overflow_behavior="wrap") as self._views,
             ):
                 with gr.Tab("Play", id="play", render_children=True):
                     play = gr.Button("Play", variant="primary")
-                    self.player = player(scene([lane("emulate", "Emulated stream")]))
+                    self._player = player(Scene(lanes=[lane("emulate", "Emulated stream")]))
                 with gr.Tab("Share and export", id="share"):
-                    SharePanel(site, self.form)
+                    SharePanel(site, self._form)
                 with gr.Tab("Chat prototype", id="chat") as tab:
-                    ChatPanel(site, self.form, tab)
+                    ChatPanel(site, self._form, tab)
                 with gr.Tab("Blind A/B", id="blind"):
-                    BlindPanel(self.form, controls)
-        self.outputs = [*self.form.outputs, self.player, self._views, site.tabs]
+                    BlindPanel(self._form, controls)
+        site.handover.receive("emulate", self._open, [*self._form.outputs, self._player, self._views])
         # The form checks its own values. Gradio's check takes a trip to a thread for each of its ninety controls.
-        play.click(self._play, self.form.inputs, self.player, concurrency_limit=8, preprocess=False, **QUIET)
+        play.click(self._play, self._form.inputs, self._player, concurrency_limit=8, preprocess=False, **QUIET)
         site.page.load(
-            self._open_link, site.menus.state, [*self.form.outputs, self.player], concurrency_limit=8, **QUIET
+            self._open_link, site.menus.state, [*self._form.outputs, self._player], concurrency_limit=8, **QUIET
         )
 
-    def open(self, key: str, items: SavedItems) -> Updates:
-        """Bring the visitor here, with something from the saved items in the first lane."""
-        views = {self._site.tabs: gr.update(selected="emulate"), self._views: gr.update(selected="play")}
-        ready = scene([lane("emulate", items.label(key))], notes=["It is in lane A. Press Play."])
-        return self.form.select_in_first_lane(key, items) | views | {self.player: ready}
+    def _open(self, key: str, items: SavedItems) -> Updates:
+        ready = Scene(lanes=[lane("emulate", items.label(key))], notes=["It is in lane A. Press Play."])
+        return self._form.select_in_first_lane(key, items) | {
+            self._views: gr.update(selected="play"),
+            self._player: ready.packed(),
+        }
 
-    def _play(self, values: Values) -> Scene:
+    def _play(self, values: Values) -> str:
         try:
-            return race(self.form.read(values).runs(), autoplay=True, reveal=True)
+            return race(self._form.read(values).runs(), autoplay=True, reveal=True).packed()
         except TokenpaceError as error:
             return _failed(str(error))
 
@@ -60,16 +62,16 @@ class EmulateTab:
             self._site.check_setup(setup)
             shown = race(setup.runs(), autoplay=is_on(query, "autoplay"), present=is_on(query, "present"))
         except TokenpaceError as error:
-            return {self.player: _defaults_with(f"This link cannot be used, so these are the defaults. {error}")}
-        return ({} if setup == Setup() else self.form.show(setup, items)) | {self.player: shown}
+            return {self._player: _defaults_with(f"This link cannot be used, so these are the defaults. {error}")}
+        return ({} if setup == Setup() else self._form.show(setup, items)) | {self._player: shown.packed()}
 
 
-def _failed(message: str) -> Scene:
-    return scene([lane("emulate", "Emulated stream", status="failed")], error=message, autoplay=True)
+def _failed(message: str) -> str:
+    return Scene(lanes=[lane("emulate", "Emulated stream", status="failed")], error=message, autoplay=True).packed()
 
 
-def _defaults_with(message: str) -> Scene:
+def _defaults_with(message: str) -> str:
     try:
-        return race(Setup().runs(), error=message)
+        return race(Setup().runs(), error=message).packed()
     except TokenpaceError as error:
         return _failed(str(error))

@@ -9,16 +9,7 @@ from emulator.errors import InputError, TokenpaceError
 from emulator.progress import format_bytes
 from emulator.text.prompts import DEFAULT_PROMPT
 from routing.engine.engine import downloads_needed
-from routing.settings import (
-    DEFAULT_SHARE,
-    LIGHT_LARGE_MODEL,
-    Drafting,
-    Generation,
-    Precision,
-    Routing,
-    Sampling,
-    check_prompt,
-)
+from routing.settings import DEFAULT_SHARE, LIGHT_LARGE_MODEL, Generation, Precision, Routing, Sampling, check_prompt
 from tokenpace.reports.formatting import short_name
 from tokenpace.studio.views.all_modes import MODES
 from tokenpace.ui.public import limits
@@ -122,23 +113,11 @@ class GenerationForm:
                 on_failure=gr.Radio(failures, value="fail", label="When a call fails twice"),
             )
 
-        self.inputs: set[Any] = {
-            self.prompt,
-            self.mode,
-            self._share,
-            self._threshold,
-            self._by_threshold,
-            self._chat,
-            self._stop,
-        }
-        self.inputs |= {
-            self._seed,
-            self._router,
-            *self._sampling.values(),
-            *self._models.values(),
-            *self._remote.values(),
-            *self._drafting.values(),
-        }
+        self._options = Fields(
+            mode=self.mode, chat=self._chat, router=self._router, **self._models, **self._sampling, **self._remote
+        )
+        own = {self.prompt, self._share, self._threshold, self._by_threshold, self._stop, self._seed}
+        self.inputs: set[Any] = {*own, *self._options.values(), *self._drafting.values()}
         self.outputs = [*self.inputs, self._pair]
         large = self._models["large"]
         self._pair.input(None, self._pair, large, js="(name) => name")
@@ -180,26 +159,19 @@ class GenerationForm:
 
     def _generation(self, values: Values) -> Generation:
         site = self._site
-        chosen = {name: None if value == _AUTOMATIC else value for name, value in self._models.read(values).items()}
-        chosen["large_model"] = site.models.large_model if site.public else chosen["large_model"] or None
-        models = site.models.changed(**chosen)
-        drafting = {
-            name: None if value in (_AUTOMATIC, "") else value for name, value in self._drafting.read(values).items()
-        }
-        drafting["head"] = drafting["head"] if drafting["draft"] == "eagle" else None
+        given = self._options.read(values) | self._drafting.read(values)
+        given["seed"] = (values[self._seed] or "").strip()
+        options = {name: None if value in (_AUTOMATIC, "") else value for name, value in given.items()}
+        if site.public:
+            del options["large_model"]
+        if options["draft"] != "eagle":
+            del options["head"]
         name, slider = ("threshold", self._threshold) if values[self._by_threshold] else ("share", self._share)
         if values[slider] is None:
             raise InputError(f"The {name} needs a value from 0 to 1.")
-        stops = [line.replace("\\n", "\n") for line in (values[self._stop] or "").split("\n") if line]
-        seed = (values[self._seed] or "").strip() or None
-        generation = Generation.checked(
-            mode=values[self.mode],
-            models=models,
-            routing=Routing.checked(router=values[self._router], **{name: values[slider]}, **self._remote.read(values)),
-            sampling=Sampling.checked(stop=stops, seed=seed, **self._sampling.read(values)),
-            drafting=Drafting.checked(**drafting),
-            chat=values[self._chat],
-        )
+        options[name] = values[slider]
+        options["stop"] = [line.replace("\\n", "\n") for line in (values[self._stop] or "").split("\n") if line]
+        generation = Generation(models=site.models).with_options(**options)
         site.check_generation(generation, [values[self.prompt] or ""])
         return generation
 

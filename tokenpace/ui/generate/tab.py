@@ -15,7 +15,8 @@ from tokenpace.reports.one_run import generation_figures, generation_tables
 from tokenpace.studio.display import DisplayPolicy
 from tokenpace.studio.marks import mark_notes
 from tokenpace.studio.recordings import recorded_modes, recorded_note
-from tokenpace.studio.scenes import Lane, Scene, lane, scene
+from tokenpace.studio.scene import Lane, LaneStatus, Report, Scene
+from tokenpace.studio.scenes import lane
 from tokenpace.studio.views.routing_curves import evaluation_scene
 from tokenpace.ui.downloads import offer
 from tokenpace.ui.generate.form import GenerationForm
@@ -53,7 +54,7 @@ class GenerateTab:
             curves = player(evaluation_scene(evaluation, DEFAULT_SHARE))
 
         def choose(value: float | None) -> Updates:
-            return {curves: evaluation_scene(evaluation, value or 0)} | self._form.show_share(value)
+            return {curves: evaluation_scene(evaluation, value or 0).packed()} | self._form.show_share(value)
 
         share.input(choose, share, [curves, *self._form.outputs], trigger_mode="always_last", **QUIET)
 
@@ -67,8 +68,8 @@ class GenerateTab:
     def _scenes(self, view: LiveView, values: Values, saved: Updates) -> Iterator[Scene]:
         policy = DisplayPolicy(kind="raw" if values[self._streaming] else "end")
 
-        def lanes(events: list[Event], status: str) -> list[Lane]:
-            return [real_lane(engine, events, status) | {"name": "generate", "policy": dict(policy)}]
+        def lanes(events: list[Event], status: LaneStatus) -> list[Lane]:
+            return [real_lane(engine, events, status).changed(name="generate", policy=policy)]
 
         try:
             prompt, generation = self._form.read(values)
@@ -79,23 +80,17 @@ class GenerateTab:
             return
         values[self._site.menus.state].add(f"{generation.mode}, {prompt}", [run])
         saved[self._save] = offer("trace.json", partial(save_trace, [run]))
-        report = {
-            "figures": generation_figures(run),
-            "tables": [table._asdict() for table in generation_tables(run)],
-            "notes": live_notes(engine, run),
-            "after_playing": True,
-        }
-        yield view.playing(lanes(run.events, run.status)) | {
-            "report": report,
-            "error": run.error,
-            "charts": ["curves", "gaps"],
-        }
+        notes = live_notes(engine, run)
+        report = Report(figures=generation_figures(run), tables=generation_tables(run), notes=notes, after_playing=True)
+        yield view.playing(lanes(run.events, run.status)).changed(
+            report=report, error=run.error, charts=["curves", "gaps"]
+        )
 
 
 def _recorded_scene() -> Scene:
     run = recorded_modes()["routed"]
     shown = lane("recorded-generate", "Recorded, routed", run.events, subtitle=short_name(run.model))
-    report = {"figures": generation_figures(run), "notes": mark_notes([run])}
-    return scene(
-        [shown], ended=True, notes=[recorded_note(run, "Press Generate for a run of your own.")], report=report
+    report = Report(figures=generation_figures(run), notes=mark_notes([run]))
+    return Scene(
+        lanes=[shown], ended=True, notes=[recorded_note(run, "Press Generate for a run of your own.")], report=report
     )

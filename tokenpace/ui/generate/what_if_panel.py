@@ -9,7 +9,7 @@ from emulator.records.run import Run
 from emulator.timing.fit import fit
 from emulator.timing.profile import Profile
 from emulator.timing.what_if import Scenario, has_decisions, small_model_profile
-from tokenpace.studio.scenes import Scene, scene
+from tokenpace.studio.scene import Scene
 from tokenpace.studio.views.what_if import what_if_scene
 from tokenpace.ui.saved_items import Item, SavedItems
 from tokenpace.ui.site import Site
@@ -20,7 +20,7 @@ _AS_IT_RAN, _LATEST = "as it ran", "latest"
 
 class WhatIfPanel:
     def __init__(self, site: Site) -> None:
-        self._shelf = site.menus.state
+        self._items = site.menus.state
         with gr.Accordion("What if it ran elsewhere?", open=False):
             hint("Keeps the decisions of a routed or speculative run, and gives them other speeds.")
             with gr.Row():
@@ -42,13 +42,13 @@ class WhatIfPanel:
                 )
             self._fields["server_caches"] = gr.Checkbox(True, label="The server caches the context between calls")
             start = gr.Button("Race the three", size="md")
-            shown = player(scene([]))
+            shown = player(Scene())
         start.click(
-            self._race, {self._shelf, self._run, self._small, self._large, *self._fields.values()}, shown, **QUIET
+            self._race, {self._items, self._run, self._small, self._large, *self._fields.values()}, shown, **QUIET
         )
 
-    def _race(self, values: Values) -> Scene:
-        items: SavedItems = values[self._shelf]
+    def _race(self, values: Values) -> str:
+        items: SavedItems = values[self._items]
 
         def profile(key: str) -> Profile:
             if key == _AS_IT_RAN:
@@ -61,9 +61,9 @@ class WhatIfPanel:
                 _, key = items.choices(_has_decisions)[0]
             run = cast(list[Run], items.get(key))[0]  # The menu offers nothing else.
             speeds = {"small": profile(values[self._small]), "large": profile(values[self._large])}
-            return what_if_scene(run, Scenario.checked(**speeds, **self._fields.read(values)))
+            return what_if_scene(run, Scenario.checked(**speeds, **self._fields.read(values))).packed()
         except TokenpaceError as error:
-            return scene([], error=str(error))
+            return Scene(error=str(error)).packed()
 
 
 def _has_decisions(item: Item) -> bool:

@@ -10,32 +10,30 @@ import gradio as gr
 from emulator.analysis.load import Limits
 from emulator.errors import InputError, TokenpaceError
 from emulator.importers.detect import KNOWN_FORMATS, import_runs
-from emulator.measuring.driver import Measurement, Target
+from emulator.measuring.driver import Target
 from emulator.measuring.endpoint_target import EndpointTarget
-from emulator.progress import OnProgress
 from emulator.records.run import Run
 from emulator.records.trace import save_trace
 from emulator.timing.fit import fit
-from routing.contention import SHARED_NOTE, met_heavy_work
 from routing.engine.engine import shared_batcher
 from routing.engine.target import EngineTarget
 from routing.settings import Generation
 from tokenpace.reports.formatting import Table, short_name
 from tokenpace.reports.many_runs import memory_table
 from tokenpace.studio.recordings import recorded_measurement, recorded_note
-from tokenpace.studio.scenes import Scene, lane
+from tokenpace.studio.scene import Scene
+from tokenpace.studio.scenes import lane
 from tokenpace.studio.views.comparison import typical_run
 from tokenpace.studio.views.measurement import measurement_scene
-from tokenpace.ui.compare_tab import CompareTab
 from tokenpace.ui.downloads import offer
-from tokenpace.ui.emulate.tab import EmulateTab
+from tokenpace.ui.handover import TabName
 from tokenpace.ui.jobs import LONG_WORK, Stopped, cumulative, job_for, stop_button, unless_replaced
 from tokenpace.ui.live import LiveView
 from tokenpace.ui.measure.form import MeasureForm
 from tokenpace.ui.saved_items import RECORDED_MEASUREMENT, SavedItems
-from tokenpace.ui.serve_tab import ServeTab
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, player
+from tokenpace.workflows.measure import measure
 
 _EMPTY = [lane("measure", "Nothing measured yet")]
 _INVITATION = f"Measure a server of your own, or import {KNOWN_FORMATS}."
@@ -51,8 +49,8 @@ class _Result:
 
 
 class MeasureTab:
-    def __init__(self, site: Site, emulate: EmulateTab, compare: CompareTab) -> None:
-        self._site, self._emulate, self._compare = site, emulate, compare
+    def __init__(self, site: Site) -> None:
+        self._site = site
         with gr.Row():
             with gr.Column(scale=1, min_width=300):
                 self._form = MeasureForm(site)
@@ -67,7 +65,7 @@ class MeasureTab:
                 with gr.Row(elem_classes="tp-actions") as self._actions:
                     check = gr.Button("Fit and check a twin", size="md")
                     send = gr.Button("Send a twin to Emulate", size="md")
-                    self._serve = gr.Button("Serve a twin", size="md", visible=not site.public)
+                    serve = gr.Button("Serve a twin", size="md", visible=not site.public)
                     self._save = gr.DownloadButton("Save the trace", size="md", visible=False)
                 self._player = player(_recorded_scene())
         self._result = gr.State(None)
@@ -79,21 +77,17 @@ class MeasureTab:
         self._upload = upload
         self._player.submit(self._open_clicked, self._result, [self._player, self._number], **QUIET)
         self._number.input(_open, [self._result, self._number], self._player, trigger_mode="always_last", **QUIET)
-        check.click(self._check, [self._result, items], compare.outputs, **QUIET)
-        send.click(self._send, [self._result, items], emulate.outputs, **QUIET)
-
-    def connect(self, serve: ServeTab) -> None:
-        def serve_twin(result: _Result | None, items: SavedItems) -> Updates:
-            return serve.open(_save_twin(result, items), items)
-
-        if not self._site.public:
-            self._serve.click(serve_twin, [self._result, self._site.menus.state], serve.outputs, **QUIET)
+        check.click(self._check, self._result, site.handover.outputs, **QUIET)
+        send.click(partial(self._send_twin, "emulate"), [self._result, items], site.handover.outputs, **QUIET)
+        if not site.public:
+            serve.click(partial(self._send_twin, "serve"), [self._result, items], site.handover.outputs, **QUIET)
 
     @cumulative
     def _measure(self, values: Values, request: gr.Request) -> Iterator[Updates]:
         with job_for(request, "measure", self._site.public) as job:
             yield {self._actions: gr.update(visible=False), self._number: gr.update(visible=False)}
-            view, results = LiveView(job, _EMPTY), list[_Result]()
+            view = LiveView(job, _EMPTY)
+            results: list[_Result] = []
             for shown in unless_replaced(job, self._scenes(view, values, results)):
                 yield {self._player: shown}
             if results and not job.replaced:
@@ -101,31 +95,24 @@ class MeasureTab:
 
     def _scenes(self, view: LiveView, values: Values, results: list[_Result]) -> Generator[Scene]:
         try:
-            plan, limits, chosen = self._form.plan(values), self._form.limits(values), self._form.target(values)
+            plan = self._form.plan(values)
+            limits = self._form.limits(values)
+            chosen = self._form.target(values)
             target: Target
             if isinstance(chosen, Generation):
                 engine = yield from view.prepare(chosen)
                 target = EngineTarget(engine, reuses_prefix=not self._site.public)
             else:
                 target = EndpointTarget(*chosen)
-            measurement, tokens_before = Measurement(target, plan), _engine_tokens()
-
-            def measure(on_progress: OnProgress) -> None:
-                try:
-                    measurement.run(on_progress)
-                except Stopped:
-                    if not measurement.runs:
-                        raise
-
-            yield from view.job.work(measure, view.progress, finishes_on_stop=True)
+            task = partial(measure, target, plan, stop=Stopped, engine_tokens=_engine_tokens)
+            runs = yield from view.job.work(task, view.progress, finishes_on_stop=True)
+            if not runs:
+                raise Stopped("Stopped.")
         except TokenpaceError as error:
             yield view.failure(error)
             return
-        busy = _engine_tokens() > tokens_before
-        for run in measurement.runs if isinstance(target, EndpointTarget) else ():
-            run.notes += [SHARED_NOTE] * (busy or met_heavy_work(run))
         tables = [memory_table(shared_batcher.metrics())] if isinstance(chosen, Generation) else []
-        results.append(_Result(short_name(measurement.runs[0].model), measurement.runs, limits, tables))
+        results.append(_Result(short_name(runs[0].model), runs, limits, tables))
 
     def _import(self, values: Values) -> Updates:
         path = Path(values[self._upload])
@@ -145,17 +132,18 @@ class MeasureTab:
             self._result: result,
         }
 
-    def _open_clicked(self, result: _Result | None, clicked: gr.EventData) -> tuple[Scene, int]:
+    def _open_clicked(self, result: _Result | None, clicked: gr.EventData) -> tuple[str, int]:
         number = int(clicked.index) + 1
         return _open(result, number), number
 
-    def _check(self, result: _Result | None, items: SavedItems) -> Updates:
+    def _check(self, result: _Result | None) -> Updates:
+        return self._site.handover.send("compare", (result or _recorded()).key)
+
+    def _send_twin(self, tab: TabName, result: _Result | None, items: SavedItems) -> Updates:
         result = result or _recorded()
         with errors_as_toasts():
-            return self._compare.open_held_out(result.key, result.name, items)
-
-    def _send(self, result: _Result | None, items: SavedItems) -> Updates:
-        return self._emulate.open(_save_twin(result, items), items)
+            twin = fit(result.runs, f"Twin of {result.name}")
+            return self._site.handover.send(tab, items.add(twin.name, twin))
 
 
 def _engine_tokens() -> int:
@@ -170,17 +158,13 @@ def _recorded() -> _Result:
 def _recorded_scene() -> Scene:
     runs = recorded_measurement()
     shown = measurement_scene(runs, runs.index(typical_run(runs)), Limits(), name="recorded-measure")
-    return shown | {"autoplay": False, "reveal": False, "ended": True, "notes": [recorded_note(runs[0], _INVITATION)]}
+    return shown.changed(autoplay=False, reveal=False, ended=True, notes=[recorded_note(runs[0], _INVITATION)])
 
 
-def _save_twin(result: _Result | None, items: SavedItems) -> str:
-    result = result or _recorded()
-    with errors_as_toasts():
-        return items.add(name := f"Twin of {result.name}", fit(result.runs, name))
-
-
-def _open(result: _Result | None, number: int | None) -> Scene:
+def _open(result: _Result | None, number: int | None) -> str:
     if not number:
         return gr.skip()
     result = result or _recorded()
-    return measurement_scene(result.runs, min(max(number, 1), len(result.runs)) - 1, result.limits, result.tables)
+    return measurement_scene(
+        result.runs, min(max(number, 1), len(result.runs)) - 1, result.limits, result.tables
+    ).packed()

@@ -36,10 +36,11 @@ class Rate:
         now = self._clock()
         left, then = self._buckets.pop(visitor, (self._size, now))
         left = min(self._size, left + (now - then) * self._size / 60)
-        self._buckets[visitor] = (left - (left >= 1), now)
+        allowed = left >= 1
+        self._buckets[visitor] = (left - 1 if allowed else left, now)
         if len(self._buckets) > _REMEMBERED_VISITORS:
             self._buckets.popitem(last=False)
-        return left >= 1
+        return allowed
 
 
 def check_size(size: int, limit: int, what: str) -> None:

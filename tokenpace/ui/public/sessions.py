@@ -1,4 +1,7 @@
-"""What Gradio keeps for each open tab, made cheap enough for a crowd. It reaches past Gradio's public API."""
+"""What Gradio keeps for each open tab, made cheap enough for a crowd.
+
+Gradio has no public way to do this, so its minor version is capped, and tests/browser/test_public.py fails on a change.
+"""
 
 from collections import deque
 from collections.abc import AsyncIterator

@@ -1,0 +1,27 @@
+import signal
+import socket
+
+import gradio as gr
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def leave_the_process_as_it_was(monkeypatch, tmp_path):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+
+
+def test_a_port_in_use_is_named(cli):
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        outcome = cli("ui", "--port", held.getsockname()[1])
+    assert (outcome.status, "already in use" in outcome.err) == (2, True)
+
+
+def test_another_failure_at_the_start_keeps_its_own_cause(cli, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(24, "Too many open files")
+
+    monkeypatch.setattr(gr.Blocks, "launch", fail)
+    outcome = cli("ui")
+    assert "Too many open files" in outcome.err
+    assert "in use" not in outcome.err

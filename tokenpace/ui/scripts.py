@@ -1,0 +1,30 @@
+"""The page's ES modules, served as they are, with no build step."""
+
+import json
+from typing import Any
+
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from emulator.files.assets import asset_path
+
+_FOLDERS = ("player", "page")
+_MODULES = [path for folder in _FOLDERS for path in sorted(asset_path(folder).rglob("*.js"))]
+# The address changes with the files, so a browser never mixes a cached module with a newer one.
+_BASE = f"tokenpace/{max(path.stat().st_mtime_ns for path in _MODULES):x}"
+
+SCRIPT_ROUTES = [Mount(f"/{_BASE}/{folder}", StaticFiles(directory=asset_path(folder))) for folder in _FOLDERS]
+
+
+def preloads() -> str:
+    """For the page's head: without these, each module would be fetched only after the one that imports it."""
+    paths = (path.relative_to(asset_path()).as_posix() for path in _MODULES)
+    return "".join(f'<link rel="modulepreload" href="{_BASE}/{path}">' for path in paths)
+
+
+def mounted(module: str, **options: Any) -> dict[str, Any]:
+    """The arguments of a `gr.HTML` that hands itself to `mount` in a module of assets/page."""
+    gradio = "{ element, props, trigger, watch, server, upload }"
+    address = f'new URL("{_BASE}/page/{module}.js", location)'
+    script = f"import({address}).then(({{ mount }}) => mount({gradio}, {json.dumps(options)}));"
+    return {"js_on_load": script, "apply_default_css": False, "elem_classes": "tp-bare"}
