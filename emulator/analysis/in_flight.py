@@ -51,6 +51,11 @@ class InFlight:
         return self._times[steps[0]], self._times[steps[-1] + 1]
 
 
+def mean_in_flight(area: float, duration: float) -> float:
+    """To a hundredth, so that a run whose end only brushes the next one's start still ran alone."""
+    return max(1, round(area / duration, 2)) if duration > 0 else 1
+
+
 def spans_of(runs: Sequence[Run], starts_ms: Sequence[float | None] | None = None) -> list[Span]:
     starts_ms = starts_ms or [run.started_at_ms for run in runs]
     spans = [

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel, Field
 
 from emulator.analysis import in_flight
-from emulator.analysis.in_flight import REACHED, Delivered, InFlight, Span, spans_of
+from emulator.analysis.in_flight import REACHED, Delivered, InFlight, Span, mean_in_flight, spans_of
 from emulator.records.run import Metrics, Run
 from emulator.validation import Settings
 
@@ -92,7 +92,7 @@ def note_concurrency(runs: Sequence[Run], starts_ms: Sequence[float | None] | No
     spans = spans_of(runs, starts_ms)
     counts = InFlight(spans)
     for start, end, run in spans:
-        run.concurrency = max(1, round(counts.area(start, end) / (end - start)))
+        run.concurrency = mean_in_flight(counts.area(start, end), end - start)
 
 
 def levels(runs: Sequence[Run], limits: Limits) -> list[Level]:

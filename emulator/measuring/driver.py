@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from emulator.analysis.in_flight import mean_in_flight
 from emulator.analysis.load import Load, note_concurrency
 from emulator.measuring.plan import MAX_CONCURRENCY, Plan, PlannedRequest
 from emulator.progress import OnProgress, Progress, ignore_progress
@@ -118,7 +119,7 @@ class Measurement:
 
         def keep(run: Run) -> None:
             ended, area = self._gauge.change(-1)
-            run.concurrency = max(1, round((area - area_before) / max(ended - started, 1e-9)))
+            run.concurrency = mean_in_flight(area - area_before, ended - started)
             noted = RunSettings(level=load.name, prompt_id=request.prompt_id, max_tokens=self._plan.max_tokens)
             run.settings = run.settings | noted
             self.runs.append(run)

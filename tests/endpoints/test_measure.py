@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from emulator.analysis.load import Limits, levels, note_concurrency
 from emulator.client.endpoint import Endpoint
-from emulator.records.run import Metrics, Run
+from routing.router.completion_client import CompletionClient
+from routing.settings import Sampling
 from tests.scripted_server import END, delta, sse
 
 REPLY = [(20, sse(delta(content="a"))), (60, sse(delta(content="b")) + END)]
 JSON = {"Content-Type": "application/json"}
+GOOGLE = "https://generativelanguage.googleapis.com"
 KEY = "sk-secret-0123456789"
 
 
@@ -31,6 +32,14 @@ def measure(cli):
         ("http://h/v1", "ollama", "http://h/api/chat"),
         ("http://h/api/generate", None, "http://h/api/generate"),
         ("https://api.anthropic.com", None, "https://api.anthropic.com/v1/messages"),
+        ("http://h/v1/responses", None, "http://h/v1/responses"),
+        ("http://h", "responses", "http://h/v1/responses"),
+        ("http://h/api", "ollama", "http://h/api/chat"),
+        ("http://h/openai/deployments/d?v=1", None, "http://h/openai/deployments/d/chat/completions?v=1"),
+        ("http://h/openai/responses?api-version=1", None, "http://h/openai/responses?api-version=1"),
+        (GOOGLE, None, f"{GOOGLE}/v1beta/models/m:streamGenerateContent?alt=sse"),
+        (f"{GOOGLE}/v1beta/openai/", None, f"{GOOGLE}/v1beta/openai/chat/completions"),
+        ("http://h/v1/models/g:generateContent?alt=sse", None, "http://h/v1/models/g:streamGenerateContent?alt=sse"),
     ],
 )
 def test_a_url_works_with_or_without_its_version_and_route(url, api, route):
@@ -85,6 +94,57 @@ def test_each_failure_has_its_own_message_no_retry_and_no_key(
     assert "secret" not in outcome.out + outcome.err
 
 
+def test_azure_and_gemini_get_the_key_in_their_own_headers(measure, scripted, monkeypatch):
+    monkeypatch.setenv("TOKENPACE_API_KEY", KEY)
+    server = scripted(REPLY)
+    measure(f"{server.url}/openai/deployments/d?api-version=2024-10-21", "--warmup", 0)
+    measure(server.url, "--api", "gemini", "--warmup", 0, "--max-tokens", 7, "--cached")
+    azure, gemini = server.requests
+    assert azure["path"] == "/openai/deployments/d/chat/completions?api-version=2024-10-21"
+    assert (azure["headers"]["api-key"], azure["headers"]["Authorization"]) == (KEY, None)
+    assert gemini["headers"]["x-goog-api-key"] == KEY
+    contents = [{"role": "user", "parts": [{"text": "Hi"}]}]
+    assert gemini["body"] == {"contents": contents, "generationConfig": {"maxOutputTokens": 7}}
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (401, b'{"error": "Bad secret\\/token-123 for acme"}'),
+        (200, sse({"error": "Bad secret/token-123 for acme"})),
+        (200, sse("x" * 190 + "secret/token-123")),
+    ],
+)
+def test_a_header_replaces_ours_and_is_never_repeated(measure, scripted, monkeypatch, status, body):
+    monkeypatch.setenv("TOKENPACE_API_KEY", "unused-key")
+    server = scripted([(0, body)], status)
+    headers = ["--header", "authorization: Bearer secret/token-123", "--header", "X-Team:acme"]
+    outcome = measure(server.url, "--warmup", 0, *headers)
+    sent = server.requests[0]["headers"]
+    assert (sent.get_all("Authorization"), sent["X-Team"]) == (["Bearer secret/token-123"], "acme")
+    assert "[key]" in outcome.err
+    assert not any(secret in outcome.out + outcome.err for secret in ("secret", "acme"))
+
+
+@pytest.mark.parametrize("header", ["secret", "X: secret\nY: z", "X: sécret secret", "Bearer secret: x"])
+def test_a_bad_header_is_refused_without_being_quoted(measure, closed_port, header):
+    outcome = measure(f"127.0.0.1:{closed_port}", "--header", header)
+    assert (outcome.status, "Header 1" in outcome.err, "secret" in outcome.err) == (2, True, False)
+
+
+def test_a_deadline_ends_a_silent_request(measure, scripted):
+    outcome = measure(scripted([(5000, END)]).url, "--deadline-s", 0.2, "--warmup", 0)
+    assert (outcome.status, "deadline of 0.2 s" in outcome.runs[0]["error"]) == (1, True)
+
+
+def test_an_escalation_to_ollama_turns_thinking_off(scripted):
+    server = scripted([(0, b'{"response": "<think>", "done_reason": "length"}')], headers=JSON)
+    client = CompletionClient(Endpoint(url=server.url, model="m"))
+    client.dialect = "ollama"
+    assert client.complete("Hi", 1, Sampling(), seed=0).text == "<think>"
+    assert server.requests[0]["body"]["think"] is False
+
+
 def test_a_refused_connection_and_silence_are_named(measure, scripted, closed_port):
     assert "was refused" in measure(f"127.0.0.1:{closed_port}").err
     outcome = measure(scripted([REPLY[0], (3000, END)]).url, "--silence-timeout-s", 0.5, "--warmup", 0)
@@ -126,20 +186,3 @@ def test_bench_loads_the_local_engine(cli, tiny_pair):
     assert [(run["status"], run["metrics"]["output_tokens"]) for run in runs] == [("complete", 30)] * 12
     assert max(run["concurrency"] for run in runs[6:]) > runs[0]["concurrency"] == 1
     assert "of 16" in cli("bench", *flags).out
-
-
-def test_a_level_on_a_worked_example():
-    def run(start, ttft_ms, e2e_ms, **fields):
-        return Run(
-            started_at_ms=1e6 + start,
-            prompt_tokens=100,
-            metrics=Metrics.from_totals(ttft_ms, e2e_ms, 11, None),
-            **fields,
-        )
-
-    runs = [run(0, 200, 1200), run(100, 400, 900), run(1500, 100, 500), run(0, 1, 2, status="failed")]
-    note_concurrency(runs)
-    assert [each.concurrency for each in runs[:3]] == [2, 2, 1]
-    [level] = levels(runs, Limits(ttft_ms=300, tpot_ms=50))
-    assert (level.complete, level.within_limits, level.goodput_per_s, level.output_tokens_per_s) == (3, 1, 0.5, 16.5)
-    assert (level.prefill_tokens_per_s, level.user_tokens_per_s, level.percentiles["ttft"]["p50"]) == (500, 20, 200)

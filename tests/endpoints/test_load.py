@@ -1,0 +1,99 @@
+"""What a sweep reports, on made-up servers whose true throughput is known."""
+
+import pytest
+
+from emulator.analysis.load import Limits, levels, note_concurrency
+from emulator.measuring.plan import Plan
+from emulator.records.event import Event
+from emulator.records.run import Metrics, Run
+from tokenpace.reports.many_runs import distinct_notes, failure_reasons, load_table
+
+
+def request(start_ms, level, wait_ms=0, tokens=10, **fields):
+    """A token every 100 ms."""
+    events = [Event(t_ms=wait_ms + 100 * number, text="x") for number in range(1, tokens + 1)]
+    return Run(started_at_ms=start_ms, events=events, settings={"level": level}, origin="remote", **fields)
+
+
+def waves(requests, at_once, start_ms=0, stagger_ms=0):
+    """On a server that gives each request ten tokens a second, however many there are."""
+    starts = [start_ms + index // at_once * 1001 + index % at_once * stagger_ms for index in range(requests)]
+    return [request(start, f"{at_once} at once") for start in starts]
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        waves(4, 4),
+        waves(5, 4),
+        waves(6, 4, stagger_ms=2),
+        waves(12, 4, stagger_ms=250),
+        waves(6, 4) + waves(6, 4, 2002),
+        waves(4, 4) + waves(9, 1, 1001) + waves(4, 4, 20_000),
+        [request(0, "4 at once", tokens=tokens) for tokens in (3, 10, 20, 90)],
+    ],
+    ids=["one wave", "a part-filled wave", "overlapping", "ramp-up", "twice running", "repeated", "a long tail"],
+)
+def test_throughput_is_that_of_the_load_in_force(runs):
+    level = levels(runs, Limits())[0]
+    assert level.name == "4 at once"
+    assert level.output_tokens_per_s == pytest.approx(40, rel=0.04)
+
+
+def test_a_server_that_queues_is_not_credited_with_the_load():
+    [level] = levels([request(0, "4 at once", wait_ms=1000 * place) for place in range(4)], Limits(ttft_ms=1500))
+    assert (level.name, level.output_tokens_per_s, level.goodput_per_s) == ("4 at once", 10, 0.5)
+
+
+def test_a_load_that_was_not_reached_is_named_as_it_was():
+    runs = waves(6, 32)
+    assert load_table(runs, Limits()).head == ["Load", "6 at once (32 asked)"]
+    assert "not reached" in distinct_notes(runs)[0]
+
+
+@pytest.mark.parametrize(
+    ("requests", "gap_ms", "name", "tokens_per_s"),
+    [
+        (80, 50, "20 a second", 200),
+        (40, 100, "10.00 a second (20 asked)", 100),
+        (5, 50, "A burst of 5 (20 a second asked)", 50 / 1.2),
+    ],
+)
+def test_a_rate_is_judged_once_the_server_has_filled(requests, gap_ms, name, tokens_per_s):
+    [level] = levels([request(gap_ms * index, "20 a second") for index in range(requests)], Limits())
+    assert (level.name, level.output_tokens_per_s) == (name, pytest.approx(tokens_per_s, rel=0.02))
+
+
+def test_the_default_number_of_requests_follows_the_load():
+    assert Plan(prompts=["Hi"], rounds=4, concurrency=[1, 32]).total == 4 + 128
+    assert Plan(prompts=["Hi"], rounds=4, rates_per_s=[0.5, 50]).total == 16 + 400
+
+
+def test_a_stopped_request_is_not_a_missed_limit():
+    runs = waves(2, 2) + [request(1001, "2 at once", tokens=3, status="cancelled") for _ in range(2)]
+    rows = dict(load_table(runs, Limits()).rows)
+    assert (rows["Within the limits"], rows["Requests complete"]) == ("100%", "2 of 2, 2 stopped")
+    assert rows["TTFT p95"] == "100 ms"
+
+
+def test_the_notes_count_every_failure():
+    reasons = failure_reasons([Run(status="failed", error=f"Error {index % 8}") for index in range(20)])
+    assert sum(int(reason.split()[0]) for reason in reasons) == 20
+
+
+def test_a_level_on_a_worked_example():
+    def run(start, ttft_ms, e2e_ms, **fields):
+        return Run(
+            started_at_ms=1e6 + start,
+            prompt_tokens=100,
+            metrics=Metrics.from_totals(ttft_ms, e2e_ms, 11, None),
+            **fields,
+        )
+
+    runs = [run(0, 200, 1200), run(100, 400, 900), run(1500, 100, 500), run(0, 1, 2, status="failed")]
+    note_concurrency(runs)
+    assert [each.concurrency for each in runs[:3]] == [1.75, 2, 1]
+    [level] = levels(runs, Limits(ttft_ms=300, tpot_ms=50))
+    assert (level.complete, level.within_limits) == (3, 1)
+    assert (level.goodput_per_s, level.output_tokens_per_s) == pytest.approx((0.5, 16.5))
+    assert (level.prefill_tokens_per_s, level.user_tokens_per_s, level.percentiles["ttft"]["p50"]) == (500, 20, 200)
