@@ -45,7 +45,7 @@ def post(url, **body):
         return response.read()
 
 
-@pytest.mark.parametrize("api", ["chat", "completions", "anthropic"])
+@pytest.mark.parametrize("api", ["chat", "completions", "responses", "anthropic"])
 def test_llama_cpp_is_measured(cli, llama_server, api):
     [run] = cli("measure", llama_server, *ASK, "--api", api, "--warmup", 0).runs
     assert (run["status"], run["tokens_estimated"]) == ("complete", False)

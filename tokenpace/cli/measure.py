@@ -1,5 +1,6 @@
 """`tokenpace measure`, `tokenpace bench` and `tokenpace import`"""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,16 +8,29 @@ from typer import Argument, Option
 
 import tokenpace
 from emulator.analysis.load import Limits
-from emulator.client.endpoint import Api, Endpoint, key_from_environment
+from emulator.client.endpoint import Api, Endpoint, key_from_environment, parse_headers
 from emulator.errors import InputError
 from emulator.measuring.plan import Plan
 from emulator.records.run import Run
 from emulator.text.prompts import DEFAULT_PROMPT, read_prompts, sample_prompts
 from emulator.validation import json_object, number_list
 from routing.settings import ModelPair
-from tokenpace.cli.engine_options import Decoding, with_decoding_options, with_model_options
+from tokenpace.cli.engine_options import Decoding, with_decoding_options, with_flags, with_model_options
 from tokenpace.cli.generate import load
-from tokenpace.cli.terminal import JsonOption, OutOption, deliver, format_table, progress_display, show_lines, warn
+from tokenpace.cli.saving import journal
+from tokenpace.cli.terminal import (
+    JsonOption,
+    OutOption,
+    conclude,
+    format_table,
+    prints_trace,
+    progress_display,
+    save,
+    say,
+    show_lines,
+    show_trace,
+    warn,
+)
 from tokenpace.reports.formatting import Table
 from tokenpace.reports.many_runs import distinct_notes, load_table, memory_table, percentile_table
 
@@ -30,52 +44,81 @@ LengthsOption = Annotated[str, Option(metavar="N[,N...]", help="Pad prompts to a
 WarmupOption = Annotated[int, Option(help="Rounds of short requests first, which are left out.")]
 CachedOption = Annotated[bool, Option("--cached", help="Send prompts unvaried, so that a prefix cache serves them.")]
 TokenizerOption = Annotated[str | None, Option(help="Counts tokens where the server reports no usage.")]
+HeaderOption = Annotated[
+    list[str] | None, Option(metavar="'NAME: VALUE'", help="Sent with every request, and never stored. Repeatable.")
+]
+DeadlineOption = Annotated[
+    float | None,
+    Option(help="The longest that a request may take.", show_default="five silence timeouts, and 1 s a token"),
+]
 
 
+@dataclass
+class MeasureFlags:
+    """How an endpoint is measured, for `measure` and `check`."""
+
+    prompt: Annotated[str, Option(help="What to ask.")] = DEFAULT_PROMPT
+    api: ApiOption = None
+    max_tokens: MaxTokensOption = 128
+    repeat: Annotated[
+        int | None,
+        Option(help="Timed requests for each concurrency and length.", show_default="the concurrency; 60 in a check"),
+    ] = None
+    concurrency: ConcurrencyOption = "1"
+    prompt_tokens: LengthsOption = ""
+    warmup: WarmupOption = 1
+    cached: CachedOption = False
+    tokenizer: TokenizerOption = None
+    header: HeaderOption = None
+    extra_body: Annotated[str, Option(metavar="JSON", help="More fields for every request.")] = ""
+    connect_timeout_s: Annotated[float, Option(help="The longest wait for a connection.")] = 10
+    silence_timeout_s: Annotated[float, Option(help="The longest wait for the next bytes.")] = 60
+    deadline_s: DeadlineOption = None
+
+    def target(self, url: str, model: str) -> "Target":
+        from emulator.measuring.endpoint_target import EndpointTarget
+
+        endpoint = Endpoint.checked(
+            url=url,
+            model=model,
+            api=self.api,
+            key=key_from_environment(),
+            extra_headers=parse_headers(self.header or []),
+            extra_body=json_object(self.extra_body, "--extra-body"),
+            connect_timeout_s=self.connect_timeout_s,
+            silence_timeout_s=self.silence_timeout_s,
+            deadline_s=self.deadline_s,
+        )
+        return EndpointTarget(endpoint, self.tokenizer)
+
+    def plan(self) -> Plan:
+        return Plan.checked(
+            prompts=[self.prompt],
+            requests=self.repeat,
+            max_tokens=self.max_tokens,
+            concurrency=number_list(self.concurrency),
+            prompt_tokens=number_list(self.prompt_tokens),
+            warmups=self.warmup,
+            cached=self.cached,
+        )
+
+
+with_measure_flags = with_flags("flags", MeasureFlags)
+
+
+@with_measure_flags
 def measure(
+    flags: MeasureFlags,
     url: Annotated[str, Argument(help="A base such as http://127.0.0.1:8080/v1. The key is TOKENPACE_API_KEY.")],
     model: Annotated[str, Option(help="The model's name on the server.")],
-    prompt: Annotated[str, Option(help="What to ask.")] = DEFAULT_PROMPT,
-    api: ApiOption = None,
-    max_tokens: MaxTokensOption = 128,
-    repeat: Annotated[
-        int | None, Option(help="Timed requests for each concurrency and length.", show_default="the concurrency")
-    ] = None,
-    concurrency: ConcurrencyOption = "1",
-    prompt_tokens: LengthsOption = "",
-    warmup: WarmupOption = 1,
-    cached: CachedOption = False,
-    tokenizer: TokenizerOption = None,
-    extra_body: Annotated[str, Option(metavar="JSON", help="More fields for every request.")] = "",
-    connect_timeout_s: Annotated[float, Option(help="The longest wait for a connection.")] = 10,
-    silence_timeout_s: Annotated[float, Option(help="The longest wait for the next bytes.")] = 60,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Time an endpoint's streams."""
-    from emulator.measuring.endpoint_target import EndpointTarget
-
-    endpoint = Endpoint.checked(
-        url=url,
-        model=model,
-        api=api,
-        key=key_from_environment(),
-        extra_body=json_object(extra_body, "--extra-body"),
-        connect_timeout_s=connect_timeout_s,
-        silence_timeout_s=silence_timeout_s,
-    )
-    plan = Plan.checked(
-        prompts=[prompt],
-        requests=repeat,
-        max_tokens=max_tokens,
-        concurrency=number_list(concurrency),
-        prompt_tokens=number_list(prompt_tokens),
-        warmups=warmup,
-        cached=cached,
-    )
-    runs = _run_plan(EndpointTarget(endpoint, tokenizer), plan)
-    _report(runs, [load_table(runs, Limits())] if len(plan.loads) > 1 else [], as_json)
-    deliver(runs, out, as_json, expected=plan.total)
+    plan = flags.plan()
+    runs = run_and_save(flags.target(url, model), plan, out)
+    _report(runs, [load_table(runs, Limits())] if len(plan.loads) > 1 else [], out, as_json)
+    conclude(runs, plan.total)
 
 
 @with_model_options
@@ -87,7 +130,8 @@ def bench(
         str, Option(metavar="FILE", help="One a line, or JSON Lines; or the samples `english` or `chinese`.")
     ] = "english",
     requests: Annotated[
-        int | None, Option(help="Timed requests at each load.", show_default="four times the concurrency")
+        int | None,
+        Option(help="Timed requests at each load.", show_default="four times the concurrency, or 8 s of arrivals"),
     ] = None,
     concurrency: ConcurrencyOption = "1",
     rate: Annotated[str, Option(metavar="X[,X...]", help="Poisson arrivals a second, in place of --concurrency.")] = "",
@@ -103,6 +147,8 @@ def bench(
     url: Annotated[str | None, Option(help="Load this endpoint, and not the local engine.")] = None,
     model: Annotated[str | None, Option(help="The model's name at --url.")] = None,
     api: ApiOption = None,
+    header: HeaderOption = None,
+    deadline_s: DeadlineOption = None,
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -126,16 +172,25 @@ def bench(
         from emulator.measuring.endpoint_target import EndpointTarget
 
         extra = {"chat_template_kwargs": options or None, "ignore_eos": ignore_eos or None}
-        endpoint = Endpoint.checked(url=url, model=model, api=api, key=key_from_environment(), extra_body=extra)
-        runs, tables = _run_plan(EndpointTarget(endpoint, models.tokenizer), plan), []
+        endpoint = Endpoint.checked(
+            url=url,
+            model=model,
+            api=api,
+            key=key_from_environment(),
+            extra_headers=parse_headers(header or []),
+            extra_body=extra,
+            deadline_s=deadline_s,
+        )
+        runs = run_and_save(EndpointTarget(endpoint, models.tokenizer), plan, out)
+        tables = []
     else:
         engine = load(decoding.generation(models, "small", ignore_eos=ignore_eos, template_options=options))
         from routing.engine.target import EngineTarget
 
-        runs = _run_plan(EngineTarget(engine, reuses_prefix=True), plan)
+        runs = run_and_save(EngineTarget(engine, reuses_prefix=True), plan, out)
         tables = [memory_table(engine.metrics())]
-    _report(runs, [load_table(runs, limits), *tables], as_json)
-    deliver(runs, out, as_json, expected=plan.total)
+    _report(runs, [load_table(runs, limits), *tables], out, as_json)
+    conclude(runs, plan.total)
 
 
 def import_(
@@ -143,20 +198,27 @@ def import_(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Read vllm bench, guidellm, aiperf, llmperf, llama-bench, llama.cpp, Ollama or CSV results as a trace."""
+    """Read another tool's results as a trace: vllm bench, llama-bench, aiperf, a HAR file, a CSV and more."""
     runs = tokenpace.import_runs(file)
-    _report(runs, [], as_json)
-    deliver(runs, out, as_json, judge=False)
+    save(runs, out)
+    _report(runs, [], out, as_json)
+    conclude(runs, judge=False)
 
 
-def _run_plan(target: "Target", plan: Plan) -> list[Run]:
+def run_and_save(target: "Target", plan: Plan, out: Path | None) -> list[Run]:
+    """It saves before the progress bar is cleared, since the terminal may be gone."""
     from tokenpace.workflows.measure import measure
 
-    with progress_display() as on_progress:
-        return measure(target, plan, on_progress)
+    with progress_display() as on_progress, journal(out, say) as on_run:
+        runs = measure(target, plan, on_progress, on_run=on_run)
+        save(runs, out)
+    return runs
 
 
-def _report(runs: list[Run], tables: list[Table], as_json: bool) -> None:
-    if not as_json and any(run.status == "complete" for run in runs):
-        show_lines(["\n\n".join(map(format_table, [percentile_table(runs), *tables]))])
+def _report(runs: list[Run], tables: list[Table], out: Path | None, as_json: bool) -> None:
+    if not prints_trace(out):
+        if as_json:
+            show_trace(runs)
+        elif any(run.status == "complete" for run in runs):
+            show_lines(["\n\n".join(map(format_table, [percentile_table(runs), *tables]))])
     warn(distinct_notes(runs))

@@ -1,23 +1,95 @@
 """What commands print: results on standard output; progress, warnings and figures on standard error."""
 
+import os
 import re
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated
+from types import FrameType
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from emulator.files.writing import check_writable
+from emulator.errors import InputError
+from emulator.files.writing import check_writable, is_standard_output
 from emulator.progress import OnProgress, Progress
 from emulator.records.event import Event
 from emulator.records.run import Run
 from emulator.records.trace import save_trace, trace_json
+from tokenpace.cli.saving import keep_previous
 from tokenpace.reports.formatting import Figure, Table
 from tokenpace.reports.many_runs import failure_reasons
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# These options hold words, which may happen to be the name of a file.
+_NOT_FILES = ("out", "prompt", "text", "name", "model", "large_model", "stop", "title")
+_saves = ContextVar("saves", default=False)
+
+
+def guard_outputs(app: typer.Typer) -> None:
+    """Call it once all the commands are registered."""
+    for command in app.registered_commands:
+        command.cls = _Command
+    for group in app.registered_groups:
+        if group.typer_instance:
+            guard_outputs(group.typer_instance)
+
+
+class _Command(TyperCommand):
+    """With `--out`, a command may not overwrite its inputs, and outlasts a closed pipe or terminal to save."""
+
+    def invoke(self, ctx: Any) -> Any:
+        if not (out := ctx.params.get("out")):
+            return super().invoke(ctx)
+        for name, given in ctx.params.items():
+            if name not in _NOT_FILES:
+                _refuse_overwriting(Path(out), given if isinstance(given, list | tuple) else [given])
+        token = _saves.set(True)
+        try:
+            with _ending_as_on_ctrl_c():
+                return super().invoke(ctx)
+        finally:
+            _saves.reset(token)
+
+
+def _refuse_overwriting(out: Path, inputs: Iterable[object]) -> None:
+    for given in inputs:
+        if isinstance(given, str | Path) and _same_file(out, given):
+            raise InputError(f"--out would overwrite {given}, which this command reads. Give another name.")
+
+
+def _same_file(path: Path, other: str | Path) -> bool:
+    with suppress(OSError, ValueError):
+        return path.is_file() and path.samefile(other)
+    return False
+
+
+@contextmanager
+def _ending_as_on_ctrl_c() -> Iterator[None]:
+    """For SIGTERM and SIGHUP, unless `nohup` or a caller has already said what they do."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in numbers if in_main_thread and signal.getsignal(number) == signal.SIG_DFL]
+
+    def interrupt(_: int, frame: FrameType | None) -> None:
+        # A closing terminal sends its signal twice, and the second must not break the saving.
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        on_ctrl_c = signal.getsignal(signal.SIGINT)
+        (on_ctrl_c if callable(on_ctrl_c) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def writable(path: Path | None) -> Path | None:
@@ -36,7 +108,18 @@ def _inert(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(_inert(message), file=sys.stderr, flush=True)
+    with suppress(OSError):
+        print(_inert(message), file=sys.stderr, flush=True)
+
+
+def _show(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError:
+        if not _saves.get():
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def warn(notes: Iterable[str]) -> None:
@@ -45,7 +128,7 @@ def warn(notes: Iterable[str]) -> None:
 
 
 def show_lines(lines: Iterable[str]) -> None:
-    print(_inert("\n".join(lines)))
+    _show(_inert("\n".join(lines)) + "\n")
 
 
 def show_event(event: Event) -> None:
@@ -55,8 +138,7 @@ def show_event(event: Event) -> None:
     if sys.stdout.isatty():
         colour = "yellow" if event.escalated else "green" if event.source == "draft" else None
         text = typer.style(_inert(text), fg=colour, underline=event.escalated) if colour else _inert(text)
-    sys.stdout.write(text)
-    sys.stdout.flush()
+    _show(text)
 
 
 def show_figures(figures: Iterable[Figure]) -> None:
@@ -70,12 +152,32 @@ def format_table(table: Table) -> str:
     return _inert("\n".join([table.title, *aligned]))
 
 
-def deliver(runs: Sequence[Run], out: Path | None, as_json: bool, expected: int = 0, judge: bool = True) -> None:
-    """Give the trace where it was asked for. With `judge`, exit with 1 unless all the runs expected are complete."""
-    if as_json:
-        print(trace_json(runs))
+def save(runs: Sequence[Run], out: Path | None) -> None:
     if out:
+        previous = keep_previous(runs, out)
         save_trace(runs, out)
+        if previous:
+            say(f"No run is complete, so what {out} held before is kept as {previous}.")
+
+
+def deliver(runs: Sequence[Run], out: Path | None, as_json: bool) -> None:
+    """Give the trace where it was asked for, and `conclude`."""
+    save(runs, out)
+    if as_json and not prints_trace(out):
+        show_trace(runs)
+    conclude(runs)
+
+
+def prints_trace(out: Path | None) -> bool:
+    return out is not None and is_standard_output(out)
+
+
+def show_trace(runs: Sequence[Run]) -> None:
+    _show(trace_json(runs) + "\n")
+
+
+def conclude(runs: Sequence[Run], expected: int = 0, judge: bool = True) -> None:
+    """Say what went wrong. With `judge`, exit with 1 unless all the runs expected are complete."""
     reasons = failure_reasons(runs)
     if len(runs) < expected:
         reasons.append(f"Stopped after {len(runs):,} of {expected:,} requests.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from emulator.analysis.compare import Comparison, cross_validate
-from emulator.measuring.driver import Measurement, Target
+from emulator.measuring.driver import Measurement, OnRun, Target
 from emulator.measuring.plan import Plan
 from emulator.progress import OnProgress, ignore_progress
 from emulator.records.run import Run
@@ -28,9 +28,10 @@ def measure(
     *,
     stop: type[BaseException] = KeyboardInterrupt,
     engine_tokens: Callable[[], int] = lambda: 0,
+    on_run: OnRun = lambda run: None,
 ) -> list[Run]:
     """The plan's runs, or those made until `stop` was raised. `engine_tokens` counts the local engine's work."""
-    measurement = Measurement(target, plan)
+    measurement = Measurement(target, plan, on_run)
     tokens_before = engine_tokens()
     with suppress(stop):
         measurement.run(on_progress)
