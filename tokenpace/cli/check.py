@@ -1,0 +1,64 @@
+"""`tokenpace check`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import tokenpace
+from emulator.errors import InputError
+from tokenpace.cli.measure import MeasureFlags, run_and_save, with_measure_flags
+from tokenpace.cli.terminal import OutOption, conclude, save, show_lines, warn
+from tokenpace.reports.many_runs import distinct_notes
+
+
+@with_measure_flags
+def check(
+    flags: MeasureFlags,
+    source: Annotated[
+        str, Argument(metavar="FILE|URL", help="Anything that `import` reads, or an endpoint to measure now.")
+    ],
+    budget: Annotated[
+        list[str] | None, Option(metavar="METRIC=LIMIT", help="Such as ttft_p95_ms=500 or failed_pct=1. Repeatable.")
+    ] = None,
+    baseline: Annotated[Path | None, Option(help="Earlier runs. Fail if these are slower by more than noise.")] = None,
+    tolerance_pct: Annotated[float, Option(help="A median may rise this much over the baseline's.")] = 5,
+    model: Annotated[str | None, Option(help="The model's name at the URL.")] = None,
+    out: OutOption = None,
+    as_json: Annotated[bool, Option("--json", help="Print only the result, as JSON.")] = False,
+) -> None:
+    """Fail a build whose latency misses a budget, or is worse than a baseline's. A URL gets 60 requests."""
+    from tokenpace.reports.gate import gate_markdown
+    from tokenpace.workflows.check import Gate
+
+    gate = Gate(_limits(budget or []), baseline, tolerance_pct)
+    if "://" in source or (model and not Path(source).exists()):
+        if not model:
+            raise InputError("To measure a URL, name its model with --model.")
+        plan = gate.with_enough_requests(flags.plan())
+        runs = run_and_save(flags.target(source, model), plan, out)
+        if len(runs) < plan.total or any(run.status == "cancelled" for run in runs):
+            conclude(runs, plan.total)
+    else:
+        runs = tokenpace.import_runs(Path(source))
+        save(runs, out)
+    report = gate.check(runs)
+    show_lines([report.model_dump_json() if as_json else gate_markdown(report).rstrip()])
+    warn(distinct_notes(runs))
+    conclude(runs, judge=False)
+    if report.verdict == "too few":
+        raise InputError(report.notes[0])
+    if not report.passed:
+        raise Exit(1)
+
+
+def _limits(budgets: list[str]) -> dict[str, str]:
+    limits: dict[str, str] = {}
+    for budget in budgets:
+        name, equals, limit = budget.partition("=")
+        name = name.strip().lower()
+        if not equals:
+            raise InputError(f"A budget is written METRIC=LIMIT, such as ttft_p95_ms=500; got {budget!r:.60}.")
+        if limits.setdefault(name, limit) != limit:
+            raise InputError(f"The budget {name!r:.60} is given twice. Keep one.")
+    return limits
