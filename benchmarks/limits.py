@@ -27,7 +27,7 @@ from emulator.timing.profile import Profile
 from tokenpace.studio.exporting.export import export
 from tokenpace.studio.links import setup_from_query, setup_query
 from tokenpace.studio.markdown import markdown_steps
-from tokenpace.studio.scenes import race
+from tokenpace.studio.race import race
 from tokenpace.studio.setup import Setup
 
 MEMORY_CAP_BYTES = 2_000_000_000

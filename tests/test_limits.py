@@ -17,8 +17,8 @@ from emulator.timing.profile import profile_json
 from emulator.timing.what_if import Scenario, what_if
 from tests.conftest import ROOT
 from tokenpace.studio.links import setup_from_query
+from tokenpace.studio.race import race
 from tokenpace.studio.recordings import recorded_modes
-from tokenpace.studio.scenes import race
 from tokenpace.studio.views.comparison import against_profile
 
 ODD = [None, True, -1, 0, 0.5, 10**9, 10**30, 1e308, 1e-308, "", "x", "\ud800", [], [0], [[]], {}, {"x": 1}]

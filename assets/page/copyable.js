@@ -1,3 +1,10 @@
+/** Outside HTTPS and loopback a page has no clipboard, so the text is also selected. */
+export async function copyText(text, button) {
+  getSelection().selectAllChildren(text);
+  const copied = await navigator.clipboard?.writeText(text.textContent).then(() => true, () => false);
+  button.textContent = copied ? "Copied" : "Selected";
+}
+
 /** Code or an address, with a button that copies it. */
 export function mount({ element, props, watch }) {
   const [button, text] = element.querySelectorAll("button, pre");
@@ -6,11 +13,7 @@ export function mount({ element, props, watch }) {
     text.textContent = (props.value ?? "").replace("ORIGIN", new URL(".", location).href.slice(0, -1));
     button.textContent = "Copy";
   };
-  button.addEventListener("click", async () => {
-    getSelection().selectAllChildren(text);
-    await navigator.clipboard?.writeText(text.textContent);
-    button.textContent = navigator.clipboard ? "Copied" : "Selected";
-  });
+  button.addEventListener("click", () => copyText(text, button));
   watch("value", show);
   show();
 }

@@ -1,15 +1,26 @@
-import { Chat } from "../player/chat.js";
 import { Player } from "../player/player.js";
+import { SceneFeed, stopJob, watchServer } from "./feed.js";
 
 /** A player whose scenes come from the server. */
-export function mount({ element, props, trigger, watch }, { chat }) {
-  const player = new (chat ? Chat : Player)(element.firstElementChild, (data) => trigger("submit", data));
-  let scene = null;
+export function mount({ element, props, trigger, watch }) {
+  const player = new Player(element.firstElementChild, { send: (data) => trigger("submit", data), stopJob });
+  const feed = new SceneFeed();
+  const heardFromServer = watchServer(player);
+  let lastResult = null;
   const load = () => {
-    scene = JSON.parse(props.value || "null");
-    if (scene) player.load(scene);
+    let scene = feed.read(props.value);
+    if (!scene) return;
+    if (scene.keeps_last && lastResult) {
+      const { error, notes } = scene;
+      scene = { ...lastResult, error, notes: [...notes, ...lastResult.notes], autoplay: false, live: null, ended: true, reveal: false };
+      player.load(scene);
+      player.reveal();
+    } else {
+      if (!scene.job && !scene.progress && !scene.error) lastResult = scene;
+      player.load(scene);
+    }
+    heardFromServer();
   };
   watch("value", load);
   load();
-  addEventListener("pagehide", () => scene?.job && navigator.sendBeacon(`tokenpace/stop/${scene.job}`));
 }

@@ -70,13 +70,14 @@ export function secondsTicks(limitMs) {
 }
 
 /** Tokens against time: solid up to `now`, and faint beyond it where the future is known. */
-export function drawCurves(chart, lanes, band, now) {
+export function drawCurves(chart, lanes, bands, now) {
   const live = lanes.some((lane) => !lane.ended);
-  const xMax = Math.max(100, live ? Math.ceil((now + 500) / 2000) * 2000 : 0, band?.late_ms.at(-1) ?? 0, ...lanes.map((lane) => (live ? 0 : lane.lastMs)));
+  const xMax = Math.max(100, live ? Math.ceil((now + 500) / 2000) * 2000 : 0, ...bands.map((band) => band.late_ms.at(-1)), ...lanes.map((lane) => (live ? 0 : lane.lastMs)));
   const most = Math.max(...lanes.map((lane) => lane.tokensAt(xMax)));
   const axes = { xMax, yMax: Math.max(4, most), xTicks: secondsTicks(xMax), yLabel: formatNumber };
   chart.show(axes, (context, x, y, colour) => {
-    if (band) {
+    for (const band of bands) {
+      context.beginPath();
       band.tokens.forEach((count, index) => context.lineTo(x(band.early_ms[index]), y(count)));
       band.tokens.findLast((count, index) => context.lineTo(x(band.late_ms[index]), y(count)));
       Object.assign(context, { globalAlpha: 0.14, fillStyle: colour(band.lane) }).fill();

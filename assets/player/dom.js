@@ -45,4 +45,11 @@ export function formatDuration(ms) {
   return ms >= 10000 ? `${formatNumber(ms / 1000, 2)} s` : `${formatNumber(ms)} ms`;
 }
 
+const threeFigures = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+
+/** For a sentence: "0.3 s", "1.72 s". */
+export function formatSeconds(ms) {
+  return `${threeFigures.format(ms / 1000)} s`;
+}
+
 export const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");

@@ -1,6 +1,6 @@
 // How a stream feels, in numbers. All of them describe what was displayed, not what arrived.
 
-import { ABSENT, formatDuration, formatNumber } from "./dom.js";
+import { ABSENT, countUpTo, formatDuration, formatNumber, formatSeconds } from "./dom.js";
 import { segmentEnds, timeOfOffset } from "./policies.js";
 
 const FLUID_FIRST_MS = 1000;
@@ -56,6 +56,29 @@ export function measureFeel({ arrivals, text, locale }, tokens, plan, wordsPerMi
     addedDelayMs: shown.reduce((most, time, index) => Math.max(most, time - arrivals.at[index]), 0),
     fluidity: fluidityIndex(tokenTimes, FLUID_FIRST_MS, (wordMs * Math.max(wordTimes.length, 1)) / tokenTimes.length),
   };
+}
+
+/** The outcome in a sentence, by when text is displayed. */
+export function raceSummary(lanes) {
+  const playing = lanes.filter((lane) => lane.ended && lane.plan.at.length);
+  const first = (lane) => lane.plan.at[0];
+  if (!playing.length) return "";
+  if (playing.length === 1) {
+    const [lane] = playing;
+    return `The first word shows after ${formatSeconds(first(lane))} and the last after ${formatSeconds(lane.lastMs)}.`;
+  }
+  const byEnd = playing.toSorted((a, b) => a.lastMs - b.lastMs);
+  const [soonest, latest] = [byEnd[0], byEnd.at(-1)];
+  const [winner, loser] = [soonest.data.title, latest.data.title];
+  const [winnerEnd, loserEnd] = [formatSeconds(soonest.lastMs), formatSeconds(latest.lastMs)];
+  if (winnerEnd === loserEnd) {
+    const starts = playing.map((lane) => `${lane.data.title} after ${formatSeconds(first(lane))}`);
+    return `They finish together, in ${winnerEnd}. Text begins in ${starts.join(", and in ")}.`;
+  }
+  if (soonest.lastMs < first(latest)) return `${winner} finishes in ${winnerEnd}, before ${loser} has shown a word. ${loser} takes ${loserEnd}.`;
+  if (first(latest) < first(soonest)) return `${loser} starts sooner, but ${winner} finishes first: ${winnerEnd} against ${loserEnd}.`;
+  const share = latest.plan.end[countUpTo(latest.plan.at, soonest.lastMs) - 1] / latest.plan.end.at(-1);
+  return `${winner} finishes in ${winnerEnd}, when ${loser} has shown ${Math.floor(100 * share)}% of its reply. ${loser} takes ${loserEnd}.`;
 }
 
 export function feelTable(lanes, wordsPerMinute) {

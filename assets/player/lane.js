@@ -1,5 +1,6 @@
-import { countUpTo, el, formatNumber, reducedMotion, setData, setText } from "./dom.js";
+import { ABSENT, countUpTo, el, formatNumber, reducedMotion, setData, setText } from "./dom.js";
 import { measureFeel } from "./feel.js";
+import { Legend } from "./legend.js";
 import { displayPlan } from "./policies.js";
 import { FADE_MS } from "./text_sink.js";
 import { MarkdownView, PlainView } from "./views.js";
@@ -7,11 +8,13 @@ import { MarkdownView, PlainView } from "./views.js";
 const RATE_WINDOW_MS = 1000;
 const MAX_PLACEHOLDERS = 40;
 const ENDINGS = { complete: "Done", cancelled: "Stopped", incomplete: "Cut off", failed: "Failed" };
+const INTERRUPTIONS = { stopped: { state: "done", badge: "Stopped" }, lost: { state: "failed", badge: "Connection lost" } };
 
 /** One stream in its frame. `paint(t)` shows it as it is at run time `t`, whatever came before. */
 export class Lane {
   #following = true;
   #cursorAt = null;
+  #interrupted = null;
 
   constructor(data, look, index) {
     this.look = look;
@@ -27,13 +30,15 @@ export class Lane {
     this.subtitle = el("div", { class: "tp-subtitle" });
     this.badge = el("span", { class: "tp-badge" });
     this.meter = el("span", { class: "tp-meter" });
-    const heading = el("div", { class: "tp-heading" }, el("i", { class: "tp-swatch" }), this.title, this.badge);
+    this.legend = new Legend((shown) => this.element.classList.toggle("tp-showing-rejected", shown));
+    const heading = el("div", { class: "tp-heading" }, el("i", { class: "tp-swatch" }), this.title, this.subtitle);
     this.element = el(
       "div",
       { class: "tp-lane", "data-lane": data.name, "data-state": "idle", "data-colour": index },
-      el("div", { class: "tp-lane-head" }, heading, this.subtitle),
+      el("div", { class: "tp-lane-head" }, heading, this.badge),
       this.device,
       el("div", { class: "tp-lane-foot" }, this.meter),
+      this.legend.element,
     );
     this.#followUnlessScrolledUp();
     this.update(data);
@@ -48,7 +53,9 @@ export class Lane {
     const arrivals = { at: [], end: [] };
     this.arrivalTokens = [];
     const marks = [];
-    let [text, pendingTokens, total] = ["", 0, 0];
+    let text = "";
+    let pendingTokens = 0;
+    let total = 0;
     data.text.forEach((piece, index) => {
       if (this.#channel(index) !== "answer") return;
       pendingTokens += data.tokens[index];
@@ -61,7 +68,7 @@ export class Lane {
       pendingTokens = 0;
     });
     this.stream = { arrivals, text, marks, markdown: data.markdown, ended: this.ended, locale: this.look.locale };
-    this.hasRejections = marks.some((mark) => mark.rejected);
+    this.legend.show(data.caption, marks);
     this.plan = displayPlan(this.stream, data.policy);
     this.totals = data.tokens.map((count) => (total += count));
     this.firstMs = this.#channel(0) === "reasoning" ? data.t[0] : this.plan.at[0];
@@ -78,7 +85,8 @@ export class Lane {
     this.#clearView();
   }
 
-  paint(t) {
+  /** `interruption` is the player's, and counts if this lane had not ended by then. True if the state changed. */
+  paint(t, interruption) {
     const shown = countUpTo(this.plan.at, t);
     const offset = shown ? this.plan.end[shown - 1] : 0;
     if (offset < this.view.offset) this.#clearView();
@@ -91,6 +99,8 @@ export class Lane {
     let state = offset || unknown ? "streaming" : "waiting";
     if (this.ended && t >= this.lastMs) state = ["failed", "incomplete"].includes(this.data.status) ? "failed" : "done";
     if (t < 0) state = "idle";
+    this.#interrupted = state === "done" || state === "failed" ? null : INTERRUPTIONS[interruption];
+    state = this.#interrupted?.state ?? state;
     const changed = state !== this.element.dataset.state;
     setData(this.element, "state", state);
     this.#placeCursor(unknown);
@@ -104,14 +114,16 @@ export class Lane {
     this.needsScroll = false;
   }
 
-  /** Called once a frame drawn for time `drawnMs` is on the screen. */
+  /** Called once a frame drawn for time `drawnMs` is on the screen. True if it was the lane's first or last. */
   notePainted(drawnMs, nowMs) {
+    const { firstMs, lastMs } = this.painted;
     if (drawnMs >= this.firstMs) this.painted.firstMs ??= nowMs;
     if (this.ended && drawnMs >= this.lastMs) this.painted.lastMs ??= nowMs;
+    return firstMs !== this.painted.firstMs || lastMs !== this.painted.lastMs;
   }
 
   /** The parts that change too fast to read are refreshed less often than the text. */
-  paintMeters(t) {
+  paintMeters(t, paused) {
     const { state } = this.element.dataset;
     const over = state === "done" || state === "failed";
     const arrived = countUpTo(this.data.t, t);
@@ -122,10 +134,13 @@ export class Lane {
     const thinking = timed && channel === "reasoning";
     setText(this.thought, thinking ? this.data.text.slice(Math.max(0, arrived - 24), arrived).join("") : "");
     const busy = channel === "reasoning" ? "Thinking" : state === "waiting" ? "Waiting" : "Streaming";
-    setText(this.badge, over ? ENDINGS[this.data.status] : state === "idle" ? "Ready" : busy);
+    if (over) setText(this.badge, this.#interrupted?.badge ?? (this.data.ending || ENDINGS[this.data.status]));
+    else if (state === "idle") setText(this.badge, "Ready");
+    else setText(this.badge, paused ? "Paused" : busy);
     const rate = formatNumber(this.#rate(arrived, over ? 0 : t - RATE_WINDOW_MS), 1);
-    const clock = formatNumber(Math.max(0, over ? this.lastMs : t) / 1000, 2);
-    setText(this.meter, `${formatNumber(this.tokensAt(t))} tokens · ${rate} tok/s · ${clock} s`);
+    const clock = formatNumber(Math.max(0, over && !this.#interrupted ? this.lastMs : t) / 1000, 2);
+    const parts = [`${formatNumber(this.tokensAt(t))} tokens`, rate !== ABSENT && `${rate} tokens/s`, `${clock} s`];
+    setText(this.meter, state === "idle" ? "" : parts.filter(Boolean).join(" · "));
   }
 
   tokensAt(t) {

@@ -1,24 +1,55 @@
 """Events for any run, even an import that has only totals."""
 
+from functools import cache
+from itertools import cycle, islice
+
+from emulator.files.assets import asset_path
+from emulator.files.reading import read_text
 from emulator.records.event import Event
 from emulator.records.run import Run
 
 _MAX_SPREAD_TOKENS = 200_000
+_MAX_WORDS_AN_EVENT = 1000
 
 
 def playable_events(run: Run) -> list[Event]:
-    """The run's events. An import that has only totals, or no text, gets a mark for each token."""
+    """The run's events. Totals alone are spread evenly, and a run with no text gets a sample word for each token."""
+    events = run.events or _spread(run)
+    if _has_text(run):
+        return events
+    words = cycle(_sample_words())
+    return [
+        event.model_copy(update={"text": "".join(islice(words, min(event.tokens, _MAX_WORDS_AN_EVENT)))})
+        for event in events
+    ]
+
+
+def playback_note(run: Run) -> str:
+    """What `playable_events` had to make up, if anything."""
+    if run.metrics.ttft_ms is None:
+        return ""
+    notes = [] if _has_text(run) else ["Sample words: the run has no text of its own."]
+    if not run.events:
+        notes.append("An even pace: the run has only its totals.")
+    return " ".join(notes)
+
+
+def _has_text(run: Run) -> bool:
+    return bool(run.text) or any(event.text for event in run.events)
+
+
+def _spread(run: Run) -> list[Event]:
     metrics = run.metrics
-    if run.events or metrics.ttft_ms is None:
-        untold = run.events and not any(event.text for event in run.events)
-        return [_marked(event) for event in run.events] if untold else run.events
+    if metrics.ttft_ms is None:
+        return []
     count = min(max(metrics.output_tokens, 1), _MAX_SPREAD_TOKENS)
     gap_ms = max(0, (metrics.e2e_ms or 0) - metrics.ttft_ms) / max(count - 1, 1)
     events = [Event(t_ms=metrics.ttft_ms + index * gap_ms, source="remote") for index in range(count)]
     for index, event in enumerate(events):
         event.text = run.text[len(run.text) * index // count : len(run.text) * (index + 1) // count]
-    return events if run.text else [_marked(event) for event in events]
+    return events
 
 
-def _marked(event: Event) -> Event:
-    return event.model_copy(update={"text": "▪▪▪ " * min(event.tokens, 1000)})
+@cache
+def _sample_words() -> list[str]:
+    return [f"{word} " for word in read_text(asset_path("texts", "prose.txt")).split()]

@@ -31,11 +31,35 @@ def visit(playground, new_page):
     def open_page(base=playground, context=None, **query):
         page = new_page(**context or {})
         page.goto(f"{base}/?{urlencode(query)}")
-        if "tab" not in query:
-            expect(page.get_by_text("Expected against what the browser painted")).to_be_attached()
+        wait_until_open(page, query.get("tab", "emulate"))
         return page
 
     return open_page
+
+
+def wait_until_open(page, tab="emulate"):
+    """Emulate has its first scene, and the other tabs' settings have been restored."""
+    expect(page.locator("html")).to_have_attribute("data-restored", "true")
+    expect(page.get_by_role("tab", name=tab.title(), exact=True)).to_have_attribute("aria-selected", "true")
+    expect(lane(page, "emulate")).to_be_attached()
+
+
+def reload(page, tab="emulate"):
+    page.reload()
+    wait_until_open(page, tab)
+
+
+def drop(page, *paths):
+    """Drags files onto the page."""
+    files = [(path.name, list(path.read_bytes())) for path in paths]
+    page.evaluate(
+        """(files) => {
+        const dataTransfer = new DataTransfer();
+        for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+        }""",
+        files,
+    )
 
 
 def lane(page, name):

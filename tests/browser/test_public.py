@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import re
 from contextlib import ExitStack
-from datetime import datetime, timedelta
 
 import gradio as gr
 import pytest
@@ -16,7 +15,7 @@ from tests import tiny
 from tests.browser.conftest import lane, open_tab, output, press, running_playground, upload
 from tokenpace.ui.public import limits
 from tokenpace.ui.public.gate import visitor_of
-from tokenpace.ui.public.sessions import KEPT, Sessions
+from tokenpace.ui.public.sessions import Sessions
 
 
 @pytest.fixture(scope="module")
@@ -127,16 +126,6 @@ def test_visitors_see_neither_each_others_runs_nor_their_requests(visitor, visit
     requests = page.get_by_role("group", name="Latest requests")
     expect(requests).to_contain_text("/v1/chat/completions")
     expect(requests).not_to_contain_text("/v1/responses")
-
-
-def test_closed_tabs_are_forgotten_but_for_the_latest_and_any_that_came_back():
-    states = Sessions()
-    states.set_blocks(gr.Blocks())
-    for session in map(str, range(KEPT + 3)):
-        states[session]
-        states.note_closed(session)
-        states.time_last_used["1"] = datetime.now() + timedelta(minutes=1)
-    assert list(states.session_data) == ["1", *map(str, range(3, KEPT + 3))]
 
 
 def test_the_private_part_of_gradio_that_sessions_builds_on_is_unchanged():

@@ -11,8 +11,9 @@ from emulator.timing.profile import Profile
 from tests.conftest import HOSTILE
 from tokenpace.studio.display import POLICY_NAMES, DisplayPolicy, Look
 from tokenpace.studio.exporting.export import standalone_html
+from tokenpace.studio.race import race
 from tokenpace.studio.scene import Scene
-from tokenpace.studio.scenes import lane, race
+from tokenpace.studio.scenes import lane
 from tokenpace.studio.setup import LaneSetup, Setup
 
 ARRIVALS = {100: "One tw", 200: "o. Thr", 1200: "ee four."}

@@ -74,7 +74,7 @@ class Look(Settings):
     markdown: bool = False
     prompt: Text = Field(default="", max_length=10_000, title="Question")
     """Shown above the reply in frames that have a place for it."""
-    locale: str = Field(default="", pattern=_LOCALE, title="Language")
+    locale: str = Field(default="", pattern=_LOCALE, title="Language", examples=["en", "pt-BR"])
     reader_words_per_minute: float = Field(
         default=SILENT_READING_WORDS_PER_MINUTE, ge=10, le=5000, title="Reader's speed"
     )

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -17,6 +17,7 @@ from tokenpace.studio.markdown import Step
 from tokenpace.studio.marks import Mark
 
 LaneStatus = Status | Literal["running"]
+Chart = Literal["curves", "gaps"]
 
 
 class Lane(Settings):
@@ -25,7 +26,11 @@ class Lane(Settings):
     name: str
     title: str
     subtitle: str = ""
+    caption: str = ""
+    """Small print under the lane. The player adds the legend of its marks."""
     status: LaneStatus = "complete"
+    ending: str = ""
+    """Shown at its end, in place of the word for its status."""
     t: list[float] = []
     text: list[str] = []
     tokens: list[int] = []
@@ -84,9 +89,14 @@ class LoadPoint(Settings):
 
 
 class Report(Settings):
+    """A sentence in sight, and the rest under "Figures"."""
+
+    summary: str = ""
+    charts: Sequence[Chart] = ()
     figures: Sequence[Figure] = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
+    open: bool = False
     after_playing: bool = False
     """Held back until the lanes end, so that it does not give the race away."""
 
@@ -98,11 +108,13 @@ class Scene(Settings):
     look: Look = Look()
 
     autoplay: bool = False
+    unprompted: bool = False
+    """No one asked it to play, so with reduced motion it waits behind Play."""
     ended: bool = False
     """It opens at its end."""
     live: Live | None = None
     job: str | None = None
-    """The work on the server that feeds it, which stops if the page is closed."""
+    """The work on the server that feeds it. Stop ends it, and so does closing the page."""
     reveal: bool = False
     """It scrolls into sight."""
     present: bool = False
@@ -111,9 +123,11 @@ class Scene(Settings):
     error: str | None = None
     progress: Progress | None = None
     notes: Sequence[str] = ()
+    keeps_last: bool = False
+    """If the player has had a result, that is shown again, with this scene's error and notes."""
 
-    charts: Sequence[Literal["curves", "gaps"]] = ()
-    band: Band | None = None
+    charts: Sequence[Chart] = ()
+    bands: Sequence[Band] = ()
     timeline: Timeline | None = None
     tradeoff: list[LoadPoint] | None = None
     plots: Sequence[Plot] = ()
@@ -122,5 +136,9 @@ class Scene(Settings):
     show_feel: bool = False
 
     def packed(self) -> str:
-        """JSON with no "<" in it, so that no text can end the script element of an exported page."""
-        return json.dumps(self.model_dump(), separators=(",", ":")).replace("<", "\\u003c")
+        return packed(self.model_dump())
+
+
+def packed(data: Any) -> str:
+    """One line of JSON with no "<" in it, so that no text can end the script element of an exported page."""
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")

@@ -1,20 +1,14 @@
-"""Runs as lanes, and as a race."""
+"""Runs as lanes."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from emulator.errors import InputError
 from emulator.records.event import Event
-from emulator.records.playable import playable_events
+from emulator.records.playable import playable_events, playback_note
 from emulator.records.run import Run
-from emulator.timing.profile import Profile
-from tokenpace.reports.formatting import short_name
-from tokenpace.reports.one_run import describe_run, text_figures
-from tokenpace.reports.profiles import describe_profile
 from tokenpace.studio.markdown import markdown_steps
 from tokenpace.studio.marks import marks
-from tokenpace.studio.scene import Lane, LaneStatus, Report, Scene
-from tokenpace.studio.setup import LANE_LETTERS, MAX_LANES, look_of, policy_of
+from tokenpace.studio.scene import Lane, LaneStatus
 
 
 def lane(
@@ -43,44 +37,8 @@ def lane(
     )
 
 
-def race(runs: Sequence[Run], **parts: Any) -> Scene:
-    """Up to four runs side by side, each shown as its settings say."""
-    if not runs:
-        raise InputError("The trace has no runs, so there is nothing to play.")
-    runs = runs[:MAX_LANES]
-    look = look_of(runs[0])
-    lanes = []
-    for index, run in enumerate(runs):
-        policy = policy_of(run)
-        subtitle = _describe_timing(run) + ("" if policy.kind == "raw" else f" · {policy.describe()}")
-        name = f"emulate-{index + 1}" if index else "emulate"
-        events = playable_events(run)
-        lanes.append(lane(name, _title(index, runs), events, run.status, subtitle, look.markdown, policy=policy))
-    notes = list(dict.fromkeys(note for run in runs for note in run.notes))
-    if any(not run.events for run in runs):
-        notes.append("A run with no per-token times is played at an even pace, with a mark for each token.")
-    report = Report(figures=text_figures(runs[0]) if len(runs) == 1 else [])
-    shown = Scene(lanes=lanes, look=look, charts=["curves"], show_paint=True, show_feel=True, report=report)
-    return shown.changed(**{"notes": notes} | parts)
-
-
-def _title(index: int, runs: Sequence[Run]) -> str:
-    """Runs in different modes are told apart by those, and others by their models or profiles."""
-    run = runs[index]
-    title = run.model or "Recorded run"
-    if run.origin == "emulated":
-        title = title.removeprefix("Emulated: ")
-    elif run.mode:
-        title = run.mode.title() if len({each.mode for each in runs}) > 1 else short_name(title)
-    if title == Profile().name:
-        return LANE_LETTERS[index] if len(runs) > 1 else "Emulated stream"
-    return f"{LANE_LETTERS[index]}: {title}" if len(runs) > 1 else title
-
-
-def _describe_timing(run: Run) -> str:
-    if run.origin != "emulated":
-        return f"Recorded · {describe_run(run)}"
-    try:
-        return describe_profile(Profile(**run.settings["profile"]))
-    except (KeyError, TypeError, ValueError):  # A twin or a what-if, or settings that were edited in the file.
-        return describe_run(run)
+def run_lane(name: str, title: str, run: Run, **parts: Any) -> Lane:
+    """A finished run of any origin. It says what had to be made up, and if the reply was cut."""
+    caption = " ".join(filter(None, [parts.pop("caption", ""), playback_note(run)]))
+    ending = "Cut at Max tokens" if run.status == "complete" and run.finish_reason == "length" else ""
+    return lane(name, title, playable_events(run), run.status, caption=caption, ending=ending, **parts)

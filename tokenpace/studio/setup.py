@@ -2,15 +2,35 @@
 
 from pydantic import Field
 
+from emulator.estimates.request import EstimateRequest
 from emulator.records.run import Run
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
 from emulator.timing.emulation import DEFAULT_PROMPT_TOKENS, MAX_PROMPT_TOKENS, emulate, sample_text
-from emulator.timing.profile import Profile
+from emulator.timing.profile import Duration, Profile, Rate
 from emulator.validation import Settings, Text, validate
 from tokenpace.studio.display import DisplayPolicy, Look
 
 MAX_LANES = 4
+MAX_PEOPLE = 1000
 LANE_LETTERS = "ABCD"
+
+
+class SpeedRange(Settings):
+    """An estimate's 10 to 90% band."""
+
+    ttft_ms: tuple[Duration, Duration]
+    tokens_per_s: tuple[Rate, Rate]
+
+
+class Label(Settings):
+    """What a lane says of itself, beside the times that it plays."""
+
+    name: Text = Field(default="", max_length=60, title="Lane name")
+    nickname: Text = Field(default="", max_length=1000)
+    """A name that the page gave it, which goes when the lane is changed."""
+    warning: Text = Field(default="", max_length=100)
+    caption: Text = Field(default="", max_length=2000)
+    band: SpeedRange | None = None
 
 
 class LaneSetup(Settings):
@@ -19,6 +39,11 @@ class LaneSetup(Settings):
     policy: DisplayPolicy = DisplayPolicy()
     run: Run | None = None
     """A recorded run to replay, in place of the profile and the text."""
+    people: int = Field(default=1, ge=1, le=MAX_PEOPLE, title="People using it at once")
+    slots: int | None = Field(default=None, ge=1, le=MAX_PEOPLE, title="Served at once")
+    hardware: EstimateRequest | None = None
+    """What the profile was estimated from."""
+    label: Label = Label()
 
 
 class Setup(Settings):
@@ -37,11 +62,12 @@ class Setup(Settings):
 
     def runs(self) -> list[Run]:
         """A run for each lane, noting how it is shown, so that a saved trace exports as it looked."""
-        runs = [self.run_of(lane) for lane in self.lanes]
-        return [
-            run.model_copy(update={"settings": {**run.settings, "policy": dict(lane.policy), "look": dict(self.look)}})
-            for run, lane in zip(runs, self.lanes, strict=True)
-        ]
+        runs = []
+        for lane in self.lanes:
+            run = self.run_of(lane)
+            shown = {"policy": dict(lane.policy), "look": dict(self.look), "label": lane.label.model_dump()}
+            runs.append(run.model_copy(update={"settings": {**run.settings, **shown}}))
+        return runs
 
 
 def policy_of(run: Run) -> DisplayPolicy:
@@ -50,3 +76,11 @@ def policy_of(run: Run) -> DisplayPolicy:
 
 def look_of(run: Run) -> Look:
     return validate(Look, run.settings.get("look", {}), f"The look of run {run.id:.40}")
+
+
+def label_of(run: Run) -> Label:
+    """Another tool's trace may use the key for something else, and still opens."""
+    try:
+        return Label.model_validate(run.settings.get("label", {}))
+    except ValueError:
+        return Label()

@@ -1,5 +1,6 @@
 """Blind A/B votes: their CSV, and what several viewers' votes add up to."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from emulator.errors import InputError
 from emulator.files.reading import read_text
+from emulator.files.sheet import label_key
 from emulator.files.tables import read_sheet, write_csv
 from emulator.timing.regression import wilson_interval
 from tokenpace.reports.formatting import Figure
@@ -52,6 +54,10 @@ def votes_csv(votes: Sequence[Vote]) -> str:
     return write_csv(("version", *Vote._fields), ((VERSION, *vote) for vote in votes))
 
 
+def holds_votes(text: str) -> bool:
+    return bool(re.search(r"\bshown[ _]first\b.*\bchoice\b|\bchoice\b.*\bshown[ _]first\b", text[:2000], re.IGNORECASE))
+
+
 def read_votes(path: Path) -> list[Vote]:
     sheet = read_sheet(read_text(path), path.name, lambda keys: keys >= {"version", *Vote._fields})
     if not sheet:
@@ -61,7 +67,8 @@ def read_votes(path: Path) -> list[Vote]:
     if any((version or 0) > VERSION for version in sheet.numbers("version", whole=True)):
         raise InputError(f"{path.name} holds votes in a newer format than this release reads. Upgrade tokenpace.")
     votes = []
-    texts = ([cell.strip() for cell in sheet.texts(key)] for key in ("viewer", "a", "b", "shown_first", "choice"))
+    texts = [sheet.labels(key) for key in ("viewer", "a", "b")]
+    texts += [[cell.strip() for cell in sheet.texts(key)] for key in ("shown_first", "choice")]
     for line, number, viewer, a, b, first, choice in zip(
         sheet.lines, sheet.numbers("round", whole=True), *texts, strict=True
     ):
@@ -78,13 +85,13 @@ def tally(votes: Sequence[Vote]) -> Tally:
         raise InputError("There are no votes to count yet.")
     a, b = votes[0].a, votes[0].b
     by_viewer: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for vote in {(vote.viewer, vote.round): vote for vote in votes}.values():
-        if {vote.a, vote.b} != {a, b}:
+    for vote in {(label_key(vote.viewer), vote.round): vote for vote in votes}.values():
+        if {label_key(vote.a), label_key(vote.b)} != {label_key(a), label_key(b)}:
             raise InputError(
                 f"These votes are on different pairs: “{a}” and “{b}”, but also “{vote.a}” and “{vote.b}”."
             )
-        swapped = {"A": "B", "B": "A"} if vote.a != a else {}
-        by_viewer[vote.viewer][swapped.get(vote.choice, vote.choice)] += 1
+        swapped = {"A": "B", "B": "A"} if label_key(vote.a) != label_key(a) else {}
+        by_viewer[label_key(vote.viewer)][swapped.get(vote.choice, vote.choice)] += 1
     decided = [(counts["A"], total) for counts in by_viewer.values() if (total := counts["A"] + counts["B"])]
     return Tally(a, b, len(by_viewer), sum(by_viewer.values(), Counter()), _interval(decided) if decided else None)
 

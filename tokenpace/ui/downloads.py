@@ -13,7 +13,7 @@ from typing import Any
 
 import gradio as gr
 
-from emulator.errors import TokenpaceError
+from emulator.errors import InputError, TokenpaceError
 
 _LIFETIME_S = 3600
 _SWEEP_INTERVAL_S = 600
@@ -52,6 +52,15 @@ def download_path(filename: str) -> Path:
         return Path(tempfile.mkdtemp(secrets.token_hex(16), dir=os.environ["GRADIO_TEMP_DIR"])) / filename
     except OSError as error:
         raise TokenpaceError(f"Cannot write {filename}: {error.strerror}. Free some disk space.") from None
+
+
+def uploaded(path: object) -> Path:
+    """A path that the page says an upload has. Only one in the playground's own folder is opened."""
+    with suppress(OSError, ValueError):
+        found = Path(str(path)).resolve()
+        if found.is_relative_to(Path(os.environ["GRADIO_TEMP_DIR"]).resolve()) and found.is_file():
+            return found
+    raise InputError("That upload is no longer on the playground. Choose the file again.")
 
 
 def offer(filename: str, write: Callable[[Path], object]) -> dict[str, Any]:

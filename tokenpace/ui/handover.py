@@ -1,37 +1,65 @@
-"""The one way for a tab to send a saved run or profile to another. Only the receiver writes its own outputs."""
+"""The one way for a tab to send something to another. Only the receiver writes its own outputs."""
 
 import uuid
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 import gradio as gr
+from gradio.events import Dependency
 
 from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.widgets import QUIET, Updates, errors_as_toasts
 
 TabName = Literal["emulate", "generate", "compare", "measure", "serve"]
+FileKind = Literal["votes", "script", "text", "prompts"]
+
+_HOMES: dict[FileKind, TabName] = {"votes": "emulate", "script": "emulate", "text": "emulate", "prompts": "measure"}
 
 
 class _Sent(NamedTuple):
-    key: str
+    content: Any
     id: str
-    """Gradio reports only a change, and the same item may be sent twice."""
+    """Gradio reports only a change, and the same thing may be sent twice."""
 
 
 class Handover:
     def __init__(self, tabs: gr.Tabs, items: gr.State) -> None:
         self._tabs = tabs
         self._items = items
-        self._inboxes = {name: gr.State() for name in get_args(TabName)}
+        self._inboxes = {name: gr.State() for name in (*get_args(TabName), *_HOMES, "pace")}
+        self._received: set[str] = set()
         self.outputs = [tabs, items, *self._inboxes.values()]
+        """For every event that sends. The visitor is taken along to the receiving tab."""
 
     def send(self, tab: TabName, key: str) -> Updates:
-        """For an event whose outputs include `self.outputs`. It takes the visitor along."""
-        return {self._tabs: gr.update(selected=tab), self._inboxes[tab]: _Sent(key, uuid.uuid4().hex)}
+        """A saved run or profile."""
+        return self._send(tab, tab, key)
 
-    def receive(self, tab: TabName, open_item: Callable[[str, SavedItems], Updates], outputs: Sequence[Any]) -> None:
+    def send_files(self, kind: FileKind, paths: list[Path]) -> Updates:
+        return self._send(_HOMES[kind], kind, paths)
+
+    def send_pace(self, tokens_per_s: float) -> Updates:
+        """For Compare to hold a real run to."""
+        return self._send("compare", "pace", tokens_per_s)
+
+    def receive(
+        self,
+        inbox: TabName | FileKind | Literal["pace"],
+        handler: Callable[[Any, SavedItems], Updates],
+        outputs: Sequence[Any],
+    ) -> Dependency:
+        """`handler` is given what was sent: a key, paths or a pace. Chain a run to the result, with `.success`."""
+
         def arrive(sent: _Sent, items: SavedItems) -> Updates:
             with errors_as_toasts():
-                return open_item(sent.key, items)
+                return handler(sent.content, items)
 
-        self._inboxes[tab].change(arrive, [self._inboxes[tab], self._items], outputs, **QUIET)
+        self._received.add(inbox)
+        return self._inboxes[inbox].change(arrive, [self._inboxes[inbox], self._items], outputs, **QUIET)
+
+    def is_received(self, tab: TabName) -> bool:
+        return tab in self._received
+
+    def _send(self, tab: TabName, inbox: str, content: Any) -> Updates:
+        return {self._tabs: gr.update(selected=tab), self._inboxes[inbox]: _Sent(content, uuid.uuid4().hex)}

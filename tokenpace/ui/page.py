@@ -16,15 +16,16 @@ from routing.settings import ModelPair
 from tokenpace.server.app import Server
 from tokenpace.server.running import listen
 from tokenpace.server.settings import ServerSettings
-from tokenpace.server.sources.emulated import Emulated
 from tokenpace.studio.player_files import player_style
 from tokenpace.ui.compare_tab import CompareTab
 from tokenpace.ui.downloads import temporary_files
 from tokenpace.ui.emulate.tab import EmulateTab
+from tokenpace.ui.files import Files
 from tokenpace.ui.generate.tab import GenerateTab
 from tokenpace.ui.handover import Handover
 from tokenpace.ui.jobs import STOP_ROUTE, stop_jobs
 from tokenpace.ui.measure.tab import MeasureTab
+from tokenpace.ui.memory import Memory
 from tokenpace.ui.public import limits
 from tokenpace.ui.public.gate import Gate
 from tokenpace.ui.public.sessions import Sessions
@@ -34,9 +35,12 @@ from tokenpace.ui.scripts import SCRIPT_ROUTES, preloads
 from tokenpace.ui.serve_tab import ServeTab
 from tokenpace.ui.site import Site, offered_pairs
 
-_BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s latency.</p></header>'
+_BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s speed.</p></header>'
 _PUBLIC_MOCK = ServerSettings(
-    max_concurrent=limits.MOCK_STREAMS, max_queue=limits.QUEUE_LENGTH, max_reply_tokens=limits.MOCK_REPLY_TOKENS
+    max_concurrent=limits.MOCK_STREAMS,
+    max_queue=limits.QUEUE_LENGTH,
+    max_reply_tokens=limits.MOCK_REPLY_TOKENS,
+    natural_length_over_limit=True,
 )
 
 
@@ -46,30 +50,37 @@ _NO_STATISTICS = {"GRADIO_ANALYTICS_MAX_EVENTS": "1", "GRADIO_ANALYTICS_CACHE_FR
 
 def build_page(models: ModelPair, router: str, public: bool, server: Server, warming: Warming) -> gr.Blocks:
     with gr.Blocks(title="tokenpace", analytics_enabled=False, fill_width=True) as page:
-        gr.HTML(_BRAND, apply_default_css=False, elem_classes="tp-bare")
+        with gr.Column(elem_classes="tp-shell"):
+            gr.HTML(_BRAND, apply_default_css=False, elem_classes=["tp-bare", "tp-masthead"])
+            tabs = gr.Tabs(overflow_behavior="wrap", elem_classes="tp-tabs")
         menus = SavedItemMenus(public)
-        tabs = gr.Tabs(overflow_behavior="wrap")
-        site = Site(page, tabs, menus, Handover(tabs, menus.state), models, router, public, warming)
+        handover = Handover(tabs, menus.state)
+        memory = Memory(page, tabs, menus)
+        files = Files(handover, menus.state, _upload_bytes(public))
+        site = Site(page, tabs, menus, handover, memory, files, models, router, public, warming)
         with tabs:
-            with gr.Tab("Emulate", id="emulate"):
+            with memory.tab("emulate", render_children=True):
                 EmulateTab(site)
-            with gr.Tab("Generate", id="generate") as tab:
+            with memory.tab("generate") as tab:
                 GenerateTab(site, tab)
-            with gr.Tab("Compare", id="compare") as tab:
+            with memory.tab("compare") as tab:
                 CompareTab(site, tab)
-            with gr.Tab("Measure", id="measure"):
+            with memory.tab("measure"):
                 MeasureTab(site)
-            with gr.Tab("Serve", id="serve") as tab:
+            with memory.tab("serve") as tab:
                 ServeTab(site, tab, server)
-        menus.connect()
-
-        def on_leave(request: gr.Request) -> None:
-            stop_jobs(request)
-            if request.session_hash and isinstance(page.state_holder, Sessions):
-                page.state_holder.note_closed(request.session_hash)
-
-        page.unload(on_leave)
+        menus.connect(tabs)
+        memory.connect()
+        page.unload(_stop_all_jobs)
     return page.queue(max_size=limits.QUEUE_LENGTH if public else None, api_open=not public)
+
+
+def _stop_all_jobs(request: gr.Request) -> None:
+    stop_jobs(request)
+
+
+def _upload_bytes(public: bool) -> int:
+    return limits.UPLOAD_BYTES if public else MAX_FILE_BYTES
 
 
 @temporary_files()
@@ -83,7 +94,7 @@ def launch(
     host = host or ("0.0.0.0" if on_a_space else "127.0.0.1")
     listen(host.strip("[]"), port or 0).close()  # Gradio reports every failure to listen as a port in use.
     settings = _PUBLIC_MOCK if public else ServerSettings()
-    server = Server(settings, Emulated(settings))
+    server = Server(settings)
     warming = Warming(offered_pairs(models) if public else [], router)
     routes = [STOP_ROUTE, *SCRIPT_ROUTES, Route("/v1/{rest:path}", server), Route("/health", server)]
     additions: dict[str, Any] = {"routes": routes}
@@ -99,9 +110,9 @@ def launch(
             ssr_mode=False,
             app_kwargs=additions,
             theme=_theme(),
-            css=read_text(asset_path("page", "page.css")),
-            head=f"<style>{player_style()}</style>{preloads()}",
-            max_file_size=limits.UPLOAD_BYTES if public else MAX_FILE_BYTES,
+            css="".join(map(read_text, sorted(asset_path("page").glob("*.css")))),
+            head=_head(),
+            max_file_size=_upload_bytes(public),
             prevent_thread_lock=True,
             footer_links=[],
             quiet=True,
@@ -115,6 +126,12 @@ def launch(
     gc.freeze()  # A full collection stops every visitor, and the libraries and the page are most of what it scans.
     warming.start()
     page.block_thread()
+
+
+def _head() -> str:
+    """These styles go round Gradio's `css`, which drops container queries."""
+    emulate_style = read_text(asset_path("page", "emulate", "emulate.css"))
+    return f"<style>{player_style()}{emulate_style}</style>{preloads()}"
 
 
 def _theme() -> gr.themes.Base:

@@ -1,10 +1,13 @@
-"""The profiles and runs that one visitor has made or loaded, offered in every tab."""
+"""The profiles and runs that one visitor has made or loaded, offered in every tab and kept across reloads."""
 
+import threading
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import gradio as gr
+from pydantic import Field
 
 from emulator.errors import InputError
 from emulator.files.reading import read_text
@@ -14,12 +17,13 @@ from emulator.timing import profile as profile_format
 from emulator.timing.presets import presets
 from emulator.timing.profile import Profile, read_profile
 from tokenpace.studio.recordings import recorded_measurement, recorded_modes
-from tokenpace.ui.public.limits import check_playable
+from tokenpace.ui.public import limits
 from tokenpace.ui.widgets import QUIET, Updates
 
 Choices = list[tuple[str, str]]
 Item = Profile | list[Run]
 Suits = Callable[[Item], bool]
+BrowserId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
 _MAX_ITEMS = 40
 
@@ -46,6 +50,8 @@ class SavedItems:
         self._public = public
         self._own: dict[str, _Entry] = {}
         self._added = 0
+        self.latest: dict[str, Any] = {}
+        """What each tab last showed, by the tab's name, for it to show again after a reload."""
 
     def __hash__(self) -> int:
         """Gradio tells that a state has changed by its hash."""
@@ -59,7 +65,7 @@ class SavedItems:
 
     def add(self, name: str, item: Item) -> str:
         if self._public:
-            check_playable(item)
+            limits.check_playable(item)
         self._added += 1
         key = f"#{self._added}"
         kind = "Profile" if isinstance(item, Profile) else "Run" if len(item) == 1 else f"{len(item):,} runs"
@@ -78,8 +84,13 @@ class SavedItems:
 
     def get(self, key: str) -> Item:
         if key not in self._entries:
-            raise InputError("That run or profile is gone: the page keeps them only while it is open. Choose another.")
+            raise InputError(
+                "That run or profile is gone: the playground keeps them only until it stops. Choose another."
+            )
         return self._entries[key].item
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
 
     def holds_runs(self, key: str) -> bool:
         return key in self._entries and isinstance(self.get(key), list)
@@ -99,7 +110,18 @@ class SavedItemMenus:
 
     def __init__(self, public: bool) -> None:
         self.state = gr.State(SavedItems(public))
+        self._public = public
         self._choices: dict[gr.Dropdown, Callable[[SavedItems], Choices]] = {}
+        self._by_browser: OrderedDict[str, SavedItems] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def items_of(self, browser: BrowserId) -> SavedItems:
+        with self._lock:
+            items = self._by_browser.setdefault(browser, SavedItems(self._public))
+            self._by_browser.move_to_end(browser)
+            if len(self._by_browser) > limits.SESSIONS:
+                self._by_browser.popitem(last=False)
+        return items
 
     def dropdown(
         self, first: Choices, value: str | None = None, suits: Suits | None = None, **options: Any
@@ -114,10 +136,24 @@ class SavedItemMenus:
     def select(self, menu: gr.Dropdown, items: SavedItems, key: str) -> Updates:
         return {menu: gr.update(choices=self._choices[menu](items), value=key)}
 
-    def connect(self) -> None:
+    def lists(self, menu: gr.Dropdown) -> bool:
+        return menu in self._choices
+
+    def offers(self, menu: gr.Dropdown, items: SavedItems, key: str) -> bool:
+        return any(key == offered for _, offered in self._choices[menu](items))
+
+    def connect(self, tabs: gr.Tabs) -> None:
         """Call once, when every tab has been built."""
 
         def refresh(items: SavedItems) -> Sequence[Any]:
             return [gr.update(choices=choices(items)) for choices in self._choices.values()]
 
-        self.state.change(refresh, self.state, list(self._choices), **QUIET)
+        # Emulate, and the same browser's other windows, add items without an event of Gradio's.
+        gr.on(
+            [self.state.change, tabs.select],
+            refresh,
+            self.state,
+            list(self._choices),
+            trigger_mode="always_last",
+            **QUIET,
+        )

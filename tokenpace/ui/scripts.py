@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import gradio as gr
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
@@ -22,9 +23,24 @@ def preloads() -> str:
     return "".join(f'<link rel="modulepreload" href="{_BASE}/{path}">' for path in paths)
 
 
+def calling(module: str, function: str, *arguments: Any) -> str:
+    """The `js` of an event: a function of a module in assets/page, given these arguments and then the inputs."""
+    return f"async (...inputs) => (await {_imported(module)}).{function}(...{json.dumps(arguments)}, ...inputs)"
+
+
+def _imported(module: str) -> str:
+    return f'import(new URL("{_BASE}/page/{module}.js", location))'
+
+
+def unseen(module: str, **options: Any) -> gr.HTML:
+    """A component with nothing to show. One that Gradio hides would not run its script."""
+    arguments = mounted(module, **options)
+    arguments["elem_classes"] = "tp-unseen"
+    return gr.HTML(html_template="", **arguments)
+
+
 def mounted(module: str, **options: Any) -> dict[str, Any]:
     """The arguments of a `gr.HTML` that hands itself to `mount` in a module of assets/page."""
     gradio = "{ element, props, trigger, watch, server, upload }"
-    address = f'new URL("{_BASE}/page/{module}.js", location)'
-    script = f"import({address}).then(({{ mount }}) => mount({gradio}, {json.dumps(options)}));"
+    script = f"{_imported(module)}.then(({{ mount }}) => mount({gradio}, {json.dumps(options)}));"
     return {"js_on_load": script, "apply_default_css": False, "elem_classes": "tp-bare"}

@@ -10,7 +10,9 @@ from emulator.text.tokenizing import DEFAULT_TOKENIZER
 from routing.router.rules import RULES
 from routing.settings import LIGHT_LARGE_MODEL, Generation, ModelPair
 from tokenpace.studio.setup import Setup
+from tokenpace.ui.files import Files
 from tokenpace.ui.handover import Handover
+from tokenpace.ui.memory import Memory
 from tokenpace.ui.public import limits
 from tokenpace.ui.public.warming import Warming
 from tokenpace.ui.saved_items import SavedItemMenus
@@ -24,6 +26,8 @@ class Site:
     tabs: gr.Tabs
     menus: SavedItemMenus
     handover: Handover
+    memory: Memory
+    files: Files
     models: ModelPair
     router: str
     public: bool

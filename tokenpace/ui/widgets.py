@@ -28,9 +28,9 @@ _COPYABLE = (
 )
 
 
-def player(scene: Scene | None, chat: bool = False) -> gr.HTML:
+def player(scene: Scene | None) -> gr.HTML:
     """Its value is `Scene.packed()`: Gradio copies an object node by node at every event, which costs whole frames."""
-    return gr.HTML(scene.packed() if scene else "", html_template="<div></div>", **mounted("stage", chat=chat))
+    return gr.HTML(scene.packed() if scene else "", html_template="<div></div>", **mounted("stage"))
 
 
 def open_slider(
@@ -39,6 +39,11 @@ def open_slider(
     """Gradio's own slider refuses a typed value beyond its track."""
     template = _OPEN_SLIDER.format(caption=caption, least=least, most=most, step=step)
     return gr.HTML(value, html_template=template, visible=visible, **mounted("open_slider"))
+
+
+def section(label: str, visible: bool = True) -> gr.Accordion:
+    """Closed until it is asked for, as "More" is."""
+    return gr.Accordion(label, open=False, visible=visible, elem_classes="tp-section")
 
 
 def hint(text: str = "") -> gr.HTML:

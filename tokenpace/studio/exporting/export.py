@@ -17,8 +17,8 @@ from emulator.records.trace import save_trace
 from emulator.validation import Settings
 from routing.contention import heavy_work
 from tokenpace.studio.player_files import import_map, player_style
+from tokenpace.studio.race import race
 from tokenpace.studio.scene import Scene
-from tokenpace.studio.scenes import race
 
 SUFFIXES = (".html", ".gif", ".mp4", ".csv", ".json")
 
@@ -42,7 +42,7 @@ def export(
         require_extra("video", "Exporting a video")
         from tokenpace.studio.exporting.video import record
 
-        page = standalone_html(race(runs, present=True, notes=[], charts=[], show_feel=False))
+        page = standalone_html(race(runs, present=True, notes=[]))
         with heavy_work():
             return record(page, path, video or VideoSettings(), on_progress)
     if suffix == ".json":

@@ -96,4 +96,4 @@ def _with_report(scene: Scene, comparison: Comparison, shown: Run, profile: Prof
         explained.append("The shaded band holds 10 to 90% of the profile's runs.")
     notes = [*comparison.notes, *explained, *comparison_notes(comparison), *notes]
     report = Report(tables=comparison_tables(comparison), notes=notes, after_playing=comparison.runs == 1)
-    return scene.changed(report=report, band=Band(lane=1, **spread._asdict()), charts=["curves", "gaps"])
+    return scene.changed(report=report, bands=[Band(lane=1, **spread._asdict())], charts=["curves", "gaps"])

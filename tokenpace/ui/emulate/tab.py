@@ -1,77 +1,126 @@
-"""Emulate: play or race a set-up, chat under it, test it blind, and take it away."""
+"""Emulate: race a set-up, chat under it, test it blind, and take it away.
+
+Its controls are one custom component, assets/page/emulate/tab.js. As Gradio's own they would be hundreds, and each
+move of a slider would cost the player whole frames.
+"""
+
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
-from emulator.errors import TokenpaceError
-from tokenpace.studio.links import setup_from_query
-from tokenpace.studio.scene import Scene
-from tokenpace.studio.scenes import lane, race
-from tokenpace.studio.setup import Setup
-from tokenpace.ui.emulate.blind_panel import BlindPanel
-from tokenpace.ui.emulate.chat_panel import ChatPanel
-from tokenpace.ui.emulate.setup_form import SetupForm
-from tokenpace.ui.emulate.share_panel import SharePanel
+from emulator.files.reading import read_text
+from emulator.text.script import load_script
+from emulator.timing.emulation import check_text, sample_text
+from emulator.timing.profile import Profile
+from emulator.validation import validate
+from tokenpace.studio.display import POLICY_NAMES
+from tokenpace.studio.samples import SAMPLES
+from tokenpace.studio.scene import Scene, packed
+from tokenpace.studio.setup import MAX_LANES
+from tokenpace.studio.votes import read_votes
+from tokenpace.ui.emulate import blind, calls, chat, hardware
+from tokenpace.ui.emulate.draft import LaneDraft
+from tokenpace.ui.emulate.examples import examples
+from tokenpace.ui.emulate.export import Export, make_file
+from tokenpace.ui.jobs import LONG_WORK, job_for, unless_replaced
 from tokenpace.ui.saved_items import SavedItems
-from tokenpace.ui.site import Site, is_on, link_query
-from tokenpace.ui.widgets import QUIET, Updates, Values, player
+from tokenpace.ui.scripts import mounted, unseen
+from tokenpace.ui.site import Site
+from tokenpace.ui.streaming import streamed
+from tokenpace.ui.widgets import QUIET, Updates, errors_as_toasts
+
+_ANSWERS: list[Any] = [
+    calls.play,
+    calls.open_link,
+    calls.share,
+    blind.blind_round,
+    blind.count_votes,
+    chat.chat_download,
+    hardware.find_devices,
+    hardware.correct,
+]
 
 
 class EmulateTab:
     def __init__(self, site: Site) -> None:
         self._site = site
-        with gr.Row():
-            with gr.Column(scale=1, min_width=300) as controls:
-                self._form = SetupForm(site)
-            with (
-                gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"),
-                gr.Tabs(overflow_behavior="wrap") as self._views,
-            ):
-                with gr.Tab("Play", id="play", render_children=True):
-                    play = gr.Button("Play", variant="primary")
-                    self._player = player(Scene(lanes=[lane("emulate", "Emulated stream")]))
-                with gr.Tab("Share and export", id="share"):
-                    SharePanel(site, self._form)
-                with gr.Tab("Chat prototype", id="chat") as tab:
-                    ChatPanel(site, self._form, tab)
-                with gr.Tab("Blind A/B", id="blind"):
-                    BlindPanel(self._form, controls)
-        site.handover.receive("emulate", self._open, [*self._form.outputs, self._player, self._views])
-        # The form checks its own values. Gradio's check takes a trip to a thread for each of its ninety controls.
-        play.click(self._play, self._form.inputs, self._player, concurrency_limit=8, preprocess=False, **QUIET)
-        site.page.load(
-            self._open_link, site.menus.state, [*self._form.outputs, self._player], concurrency_limit=8, **QUIET
-        )
+        functions = [calls.server_function(site, answer) for answer in _ANSWERS]
+        gr.HTML(html_template="<div></div>", server_functions=functions, **mounted("emulate/tab", **_options(site)))
+        self._chat = unseen("relay", name="chat")
+        self._export = unseen("relay", name="export")
+        self._arrivals = unseen("relay", name="arrivals")
+        self._chat.submit(self._reply, None, self._chat, **LONG_WORK)
+        self._export.submit(self._make_file, None, self._export, **LONG_WORK)
+        unseen("relay", name="pace").submit(self._send_pace, None, site.handover.outputs, **QUIET)
+        site.handover.receive("emulate", self._receive_item, [self._arrivals])
+        site.handover.receive("votes", self._receive_votes, [self._arrivals])
+        site.handover.receive("script", self._receive_script, [self._arrivals])
+        site.handover.receive("text", self._receive_text, [self._arrivals])
 
-    def _open(self, key: str, items: SavedItems) -> Updates:
-        ready = Scene(lanes=[lane("emulate", items.label(key))], notes=["It is in lane A. Press Play."])
-        return self._form.select_in_first_lane(key, items) | {
-            self._views: gr.update(selected="play"),
-            self._player: ready.packed(),
-        }
-
-    def _play(self, values: Values) -> str:
+    @streamed
+    def _reply(self, sent: gr.EventData, request: gr.Request) -> Iterator[Updates]:
+        with errors_as_toasts():
+            turn = validate(chat.Turn, sent.content)
         try:
-            return race(self._form.read(values).runs(), autoplay=True, reveal=True).packed()
-        except TokenpaceError as error:
-            return _failed(str(error))
+            with job_for(request, "chat", self._site.public and turn.source == "model") as job:
+                for scene in unless_replaced(job, chat.reply(self._site, job, turn)):
+                    yield {self._chat: scene}
+        except gr.Error as refusal:
+            yield {self._chat: chat.failure(turn, refusal.message)}
 
-    def _open_link(self, items: SavedItems, request: gr.Request) -> Updates:
-        query = link_query(request, "emulate") or {}
+    def _make_file(self, sent: gr.EventData, request: gr.Request) -> Iterator[str]:
+        with errors_as_toasts():
+            call = validate(Export, sent.content)
         try:
-            setup = setup_from_query(query)
-            self._site.check_setup(setup)
-            shown = race(setup.runs(), autoplay=is_on(query, "autoplay"), present=is_on(query, "present"))
-        except TokenpaceError as error:
-            return {self._player: _defaults_with(f"This link cannot be used, so these are the defaults. {error}")}
-        return ({} if setup == Setup() else self._form.show(setup, items)) | {self._player: shown.packed()}
+            with job_for(request, "export", self._site.public) as job:
+                for answer in unless_replaced(job, make_file(self._site, job, call)):
+                    yield packed({"id": call.id} | answer)
+        except gr.Error as refusal:
+            yield packed({"id": call.id, "error": refusal.message})
+
+    def _send_pace(self, sent: gr.EventData) -> Updates:
+        with errors_as_toasts():
+            pace = Profile.checked(tokens_per_s=sent.content).tokens_per_s
+        return self._site.handover.send_pace(float(f"{pace:.3g}"))
+
+    def _receive_item(self, key: str, items: SavedItems) -> Updates:
+        """A fitted profile is true of the prompts that it was fitted on."""
+        item = items.get(key)
+        fitted = item.fitted_ranges.get("prompt_tokens") if isinstance(item, Profile) and item.fitted_on else None
+        return self._arrival("item", key, prompt_tokens=sum(fitted) // 2 if fitted else None)
+
+    def _receive_votes(self, paths: list[Path], _: SavedItems) -> Updates:
+        return self._arrival("votes", [vote for path in paths for vote in read_votes(path)])
+
+    def _receive_script(self, paths: list[Path], _: SavedItems) -> Updates:
+        return self._arrival("script", load_script(paths[0]).model_dump(), name=paths[0].name)
+
+    def _receive_text(self, paths: list[Path], _: SavedItems) -> Updates:
+        text = read_text(paths[0])
+        check_text(text)
+        return self._arrival("text", text)
+
+    def _arrival(self, kind: str, content: Any, **details: Any) -> Updates:
+        """The id makes it a change, even if the same thing came last."""
+        return {self._arrivals: packed({"id": uuid.uuid4().hex, "kind": kind, "content": content, **details})}
 
 
-def _failed(message: str) -> str:
-    return Scene(lanes=[lane("emulate", "Emulated stream", status="failed")], error=message, autoplay=True).packed()
-
-
-def _defaults_with(message: str) -> str:
-    try:
-        return race(Setup().runs(), error=message).packed()
-    except TokenpaceError as error:
-        return _failed(str(error))
+def _options(site: Site) -> dict[str, Any]:
+    """What the tab offers, and what it starts from."""
+    return {
+        "examples": {name: draft.model_dump() for name, draft in examples().items()},
+        "lane": LaneDraft().model_dump(),
+        "max_lanes": MAX_LANES,
+        "samples": {
+            name: {"label": sample.label, "text": sample_text(name), "look": sample.look()}
+            for name, sample in SAMPLES.items()
+        },
+        "policies": [(name, kind) for kind, name in POLICY_NAMES.items()],
+        "tokenizers": site.tokenizers,
+        "public": site.public,
+        "blank_chat": Scene(lanes=[chat.BLANK_LANE]).model_dump(),
+        **hardware.catalogues(),
+    }

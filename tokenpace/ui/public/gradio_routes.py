@@ -7,7 +7,7 @@ from typing import Any
 _PREFIX = "/gradio_api/"
 _NEEDED = re.compile(
     r"queue/(join|data)|run/predict|heartbeat/[^/]+|upload(_progress)?|file=(?!https?:).+|cancel|reset|app_id|info"
-    r"|startup-events"
+    r"|startup-events|component_server/?"
 )
 
 

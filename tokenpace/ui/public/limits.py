@@ -17,7 +17,7 @@ UPLOAD_BYTES = 2_000_000
 VIDEO_S = 60
 QUEUE_LENGTH = 200
 SESSIONS = 500
-"""Past this, the tab that has been idle longest loses its runs and profiles."""
+"""Past this, the visitor who has been idle longest loses their runs and profiles."""
 JOBS_AT_ONCE, JOBS_AT_ONCE_EACH, JOBS_A_MINUTE_EACH = 12, 2, 20
 EVENTS_A_MINUTE_EACH = 600
 MOCK_STREAMS, MOCK_STREAMS_EACH, MOCK_REQUESTS_A_MINUTE_EACH, MOCK_REPLY_TOKENS = 200, 16, 120, 4096

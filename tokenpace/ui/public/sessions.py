@@ -3,20 +3,14 @@
 Gradio has no public way to do this, so its minor version is capped, and tests/browser/test_public.py fails on a change.
 """
 
-from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import datetime, timedelta
 from types import SimpleNamespace
 from typing import cast
 
 from gradio import Blocks
 from gradio.routes import App
 from gradio.state_holder import SessionState, StateHolder
-
-KEPT = 25
-"""Of the tabs that closed: a dropped connection looks like one, and its visitor may be back."""
-_WINDING_DOWN = timedelta(seconds=2)
 
 
 class _Session(SessionState):
@@ -31,10 +25,6 @@ class _Session(SessionState):
 
 
 class Sessions(StateHolder):
-    def __init__(self) -> None:
-        super().__init__()
-        self._closed: deque[tuple[str, datetime]] = deque()
-
     def __getitem__(self, session_id: str) -> SessionState:
         if session_id not in self.session_data:
             self.session_data[session_id] = _Session(self.blocks)
@@ -46,12 +36,3 @@ class Sessions(StateHolder):
         self.set_blocks(app.get_blocks())
         app.state_holder = self
         yield
-
-    def note_closed(self, session_id: str) -> None:
-        with self.lock:
-            self._closed.append((session_id, datetime.now()))
-            if len(self._closed) > KEPT:
-                oldest, closed_at = self._closed.popleft()
-                if self.time_last_used.get(oldest, closed_at) <= closed_at + _WINDING_DOWN:
-                    self.session_data.pop(oldest, None)
-                    self.time_last_used.pop(oldest, None)

@@ -1,0 +1,134 @@
+import { el, setText } from "../../player/dom.js";
+import { Player } from "../../player/player.js";
+import { figuresElement, notesElement } from "../../player/report.js";
+import { chooseFiles, openFiles } from "../files.js";
+import { keep, randomId, recall } from "../memory.js";
+import { button, hint, problem, saveText } from "./form.js";
+
+/** Lanes A and B in a shuffled order with their settings hidden, and a tally of what viewers pick. */
+export class BlindTest {
+  #round = null;
+  #tallied = null;
+
+  /** `onTesting` is told whether a test is under way, and hides the rest of the tab while one is. */
+  constructor(workspace, onTesting) {
+    this.workspace = workspace;
+    this.onTesting = onTesting;
+    /** A vote is a row of the CSV file. `test` is {draft, viewer, round} while one is under way. */
+    this.state = { votes: [], test: null, ...recall("blind") };
+    this.problem = problem();
+    this.tallies = el("div", { class: "tp-player" });
+    this.start = button("Start a blind test", () => this.#begin(), { class: "tp-primary" });
+    this.clear = button("Clear the votes", () => this.#replaceVotes([]));
+    this.restore = button("Bring the votes back", () => this.#replaceVotes(this.cleared));
+    this.about = hint();
+    const buttons = [this.start, button("Add viewers' vote files", () => chooseFiles(openFiles, true)), this.clear, this.restore];
+    this.element = el("div", { class: "tp-fields" }, el("h2", {}, "Blind test"), this.about, el("div", { class: "tp-buttons" }, ...buttons), this.problem, this.tallies);
+
+    const host = el("div");
+    this.player = new Player(host);
+    this.player.root.addEventListener("finished", () => this.#allowVotes(true));
+    this.question = el("h2", { tabindex: -1 });
+    this.stageProblem = problem();
+    this.retry = button("Try again", () => this.#playRound(), { hidden: true });
+    const pick = (label, position) => button(label, () => this.#vote(position), { class: position === null ? null : "tp-primary" });
+    this.picks = [pick("Reply 1", 0), pick("No preference", null), pick("Reply 2", 1)];
+    const ballot = el("div", { class: "tp-buttons tp-ballot" }, ...this.picks, this.retry, button("Finish and reveal", () => this.#finish(), { class: "tp-quiet" }));
+    this.stage = el("div", { class: "tp-fields tp-blind", hidden: true }, this.question, host, this.stageProblem, ballot);
+  }
+
+  resume() {
+    if (this.state.test) this.#playRound();
+  }
+
+  show() {
+    const { votes } = this.state;
+    this.start.hidden = this.workspace.draft.lanes.length < 2;
+    setText(this.about, this.start.hidden ? "Add a second lane to test two against each other." : "Each round plays lanes A and B in a shuffled order, with their settings hidden.");
+    this.clear.hidden = !votes.length;
+    this.restore.hidden = votes.length > 0 || !this.cleared?.length;
+    if (this.#tallied !== votes) this.#showTallies();
+  }
+
+  addVotes(votes) {
+    this.#store({ votes: [...this.state.votes, ...votes] });
+    this.show();
+  }
+
+  #store(values) {
+    keep("blind", Object.assign(this.state, values));
+  }
+
+  #replaceVotes(votes) {
+    this.cleared = this.state.votes;
+    this.#store({ votes });
+    this.show();
+    (votes.length ? this.clear : this.restore).focus();
+  }
+
+  async #begin() {
+    const test = { draft: structuredClone(this.workspace.draft), viewer: `viewer-${randomId().slice(0, 8)}`, round: 1 };
+    const round = await this.workspace.call("blind_round", { draft: test.draft, round: 1 });
+    setText(this.problem, round.error ?? "");
+    if (round.error) return;
+    this.#store({ test });
+    this.#showRound(round);
+  }
+
+  async #playRound() {
+    const { test } = this.state;
+    this.#allowVotes(false);
+    const round = await this.workspace.call("blind_round", { draft: test.draft, round: test.round });
+    if (this.state.test === test) this.#showRound(round);
+  }
+
+  #showRound(round) {
+    this.#round = round;
+    this.#allowVotes(false);
+    this.stage.hidden = false;
+    this.onTesting(true);
+    setText(this.stageProblem, round.error ?? "");
+    this.retry.hidden = !round.error;
+    setText(this.question, `Round ${this.state.test.round}. Watch both replies, then pick the one that felt better.`);
+    this.question.focus();
+    if (!round.error) this.player.load(JSON.parse(round.scene));
+  }
+
+  #allowVotes(allowed) {
+    this.picks.forEach((pick) => (pick.disabled = !allowed || !this.#round?.order));
+  }
+
+  #vote(position) {
+    const { order, a, b } = this.#round;
+    const { test, votes } = this.state;
+    const vote = [test.viewer, test.round, a, b, order[0], position === null ? "tie" : order[position]];
+    this.#round = null;
+    this.#store({ votes: [...votes, vote], test: { ...test, round: test.round + 1 } });
+    this.#playRound();
+  }
+
+  #finish() {
+    this.#store({ test: null });
+    this.player.stop();
+    this.stage.hidden = true;
+    this.onTesting(false);
+    this.show();
+    this.start.focus();
+  }
+
+  async #showTallies() {
+    const { votes } = this.state;
+    this.#tallied = votes;
+    const { tallies = [], error = "" } = votes.length ? await this.workspace.call("count_votes", { votes }) : {};
+    if (this.#tallied !== votes) return;
+    setText(this.problem, error);
+    if (error) return void (this.#tallied = null);
+    const parts = ({ figures, notes: [verdict, ...sides], csv }) => [
+      el("p", { class: "tp-summary" }, verdict),
+      notesElement(sides),
+      figuresElement(figures),
+      el("div", { class: "tp-buttons" }, button("Save the votes", () => saveText("votes.csv", csv))),
+    ];
+    this.tallies.replaceChildren(...tallies.flatMap(parts));
+  }
+}

@@ -1,0 +1,169 @@
+import { el, setText } from "../../player/dom.js";
+import { relay } from "../relay.js";
+import { button, Form, hint, problem, roundStops } from "./form.js";
+import { HardwareCorrection, hardwareFields, rareHardwareFields } from "./hardware.js";
+
+const LETTERS = "ABCD";
+const SOURCES = [["Sliders", "sliders"], ["Hardware", "hardware"], ["Saved", "saved"]];
+// A lane that is added starts out unlike the others, so that the race has something to show.
+const STARTING_PACES = [[1000, 10], [300, 40], [2500, 120], [100, 5]];
+
+/** The controls under one lane. */
+export class LaneControls {
+  constructor(workspace, index, onChoose) {
+    this.workspace = workspace;
+    this.index = index;
+    this.onChoose = onChoose;
+    const form = (this.form = new Form(() => workspace.draft.lanes[index], (path) => this.#edited(path)));
+    this.chooser = el("div", { class: "tp-lane-chooser", role: "group", "aria-label": "Lane to adjust" });
+    this.about = hint();
+    this.problem = problem();
+    this.clear = button("Clear these", () => this.#toSliders(this.#plainProfile()), { class: "tp-quiet" });
+    this.adjust = button("Adjust it with sliders", () => this.#toSliders(this.#played().profile), { class: "tp-quiet" });
+    this.more = this.#moreFields();
+    const unfold = button("More", () => {
+      this.more.hidden = !this.more.hidden;
+      unfold.setAttribute("aria-expanded", String(!this.more.hidden));
+    }, { class: "tp-unfold", "aria-expanded": "false" });
+    this.real = button("Run it for real", () => relay("pace").send(this.#played().tokens_per_s), { title: "Have real models on this machine write at this lane's pace" });
+    this.remove = button("Remove", () => this.#removeLane(), { class: "tp-quiet", "aria-label": `Remove lane ${LETTERS[index]}` });
+    this.add = button("+ Lane", () => this.#addLane(), { "aria-label": "Add a lane" });
+    this.element = el(
+      "div",
+      { class: "tp-lane-controls", role: "group", "aria-label": `Lane ${LETTERS[index]}`, "data-colour": index, onfocusin: () => onChoose(index) },
+      this.chooser,
+      form.choice("source", "Speed from", SOURCES),
+      form.when(
+        (lane) => lane.source === "sliders",
+        form.slider("profile.ttft_ms", "Wait for the first word (TTFT)", roundStops(50, 10000, { zero: true }), "ms"),
+        form.slider("profile.tokens_per_s", "Tokens a second", roundStops(1, 1000)),
+      ),
+      form.when((lane) => lane.source === "hardware", ...hardwareFields(form, workspace.options)),
+      form.when((lane) => lane.source === "saved", form.select("saved", "Preset, profile or run", () => workspace.played.saved)),
+      this.problem,
+      el("div", { class: "tp-about" }, this.about, this.clear, this.adjust),
+      el("div", { class: "tp-lane-actions" }, unfold, this.remove, this.real, this.add),
+      this.more,
+    );
+  }
+
+  show() {
+    const { draft, played, chosen, options } = this.workspace;
+    const { source } = draft.lanes[this.index];
+    const { about = "", profile, tokens_per_s: pace } = this.#played();
+    this.form.show();
+    this.element.dataset.chosen = chosen === this.index;
+    setText(this.about, about);
+    setText(this.problem, played.lane === this.index ? played.error : "");
+    this.clear.hidden = !(source === "sliders" && about);
+    this.adjust.hidden = !(source === "saved" && profile);
+    this.real.hidden = !pace;
+    this.remove.hidden = draft.lanes.length === 1;
+    this.add.hidden = draft.lanes.length === options.max_lanes;
+    this.add.dataset.last = this.index === draft.lanes.length - 1;
+    this.#showChooser();
+  }
+
+  #played() {
+    return this.workspace.played.lanes[this.index] ?? {};
+  }
+
+  #showChooser() {
+    const { draft, played } = this.workspace;
+    const titles = draft.lanes.length > 1 ? draft.lanes.map((_, index) => played.lanes[index]?.title ?? LETTERS[index]) : [];
+    if (this.titles === titles.join("\n")) return;
+    this.titles = titles.join("\n");
+    const choose = (title, index) =>
+      button(title, () => this.onChoose(index, true), { "aria-pressed": String(index === this.index), "data-colour": index });
+    this.chooser.replaceChildren(...titles.map(choose));
+  }
+
+  #moreFields() {
+    const { form, workspace } = this;
+    const policy = (kind, ...control) => form.when((lane) => lane.policy.kind === kind, form.slider(...control));
+    const replaysRun = (lane) => lane.source === "saved" && !this.#played().profile;
+    const shared = new Form(() => workspace.draft, () => this.#edited("prompt_tokens"));
+    const correction = new HardwareCorrection(workspace, this.index);
+    form.onShow(() => [shared, correction].forEach((part) => part.show()));
+    const element = el(
+      "div",
+      { class: "tp-fields tp-more", hidden: true },
+      form.text("name", "Lane name", { maxlength: 60 }),
+      form.when(
+        (lane) => !replaysRun(lane),
+        form.slider("people", "People using it at once", roundStops(1, 250)),
+        form.when((lane) => lane.people > 1, form.number("slots", "Served at once (the rest queue)", "No limit")),
+        form.when(
+          (lane) => lane.people > 1 && lane.source === "sliders",
+          form.slider("profile.load_ttft_ms", "Each other adds to the wait", roundStops(5, 1000, { zero: true }), "ms"),
+          form.slider("profile.load_tpot_ms", "Each other adds to a token", roundStops(0.1, 50, { zero: true }), "ms"),
+        ),
+        form.when((lane) => lane.source !== "hardware", form.slider("prompt_tokens", "Prompt tokens", roundStops(10, 120000, { zero: true }))),
+        shared.check("same_prompt", "One prompt length for all lanes"),
+      ),
+      form.when((lane) => lane.source === "hardware", rareHardwareFields(form), correction.element),
+      form.select("policy.kind", "Show text", () => workspace.options.policies),
+      policy("typewriter", "policy.characters_per_s", "Characters a second", roundStops(5, 500)),
+      policy("reading", "policy.words_per_minute", "Words a minute", roundStops(60, 1000)),
+      policy("adaptive", "policy.max_delay_ms", "Most added delay", roundStops(50, 3000, { zero: true }), "ms"),
+      form.when((lane) => lane.source === "sliders", ...this.#realismFields()),
+    );
+    return element;
+  }
+
+  #realismFields() {
+    const { form } = this;
+    const fromZero = (name, label, least, most, unit) => form.slider(`profile.${name}`, label, roundStops(least, most, { zero: true }), unit);
+    return [
+      form.number("profile.prefill_tps", "Prompt tokens read a second (prefill), added to the wait", "The prompt takes no time"),
+      fromZero("round_trip_ms", "Network round trip", 10, 1000, "ms"),
+      fromZero("ttft_offset_ms", "Taken off the wait (TTFT offset)", 10, 2000, "ms"),
+      fromZero("jitter", "Unevenness (jitter)", 0.1, 2),
+      form.slider("profile.tokens_per_chunk", "Tokens in a chunk", roundStops(1, 30)),
+      fromZero("stall_rate", "Share of tokens that stall", 0.005, 0.1),
+      fromZero("stall_ms", "Length of a stall", 50, 5000, "ms"),
+      fromZero("thinking_tokens", "Thinking tokens", 10, 2000),
+      fromZero("tool_calls", "Tool calls", 1, 5),
+      fromZero("tool_pause_ms", "Length of a tool call", 100, 10000, "ms"),
+    ];
+  }
+
+  #edited(path) {
+    const { draft } = this.workspace;
+    const lane = draft.lanes[this.index];
+    if (path === "prompt_tokens" && draft.same_prompt) draft.lanes.forEach((each) => (each.prompt_tokens = lane.prompt_tokens));
+    // The profile is no longer the one that its name and source describe.
+    if (path.startsWith("profile.")) Object.assign(lane.profile, { name: this.workspace.options.lane.profile.name, source: "" });
+    this.workspace.editLane(this.index, {});
+  }
+
+  #plainProfile() {
+    const { ttft_ms, tokens_per_s } = this.workspace.draft.lanes[this.index].profile;
+    return { ...this.workspace.options.lane.profile, ttft_ms, tokens_per_s };
+  }
+
+  #toSliders(profile) {
+    this.workspace.setAside();
+    this.workspace.editLane(this.index, { source: "sliders", profile: structuredClone(profile) });
+    this.element.querySelector("[type=range]").focus();
+  }
+
+  #addLane() {
+    const { draft, options } = this.workspace;
+    const last = draft.lanes.at(-1);
+    const lane = structuredClone({ ...options.lane, hardware: last.hardware, prompt_tokens: last.prompt_tokens });
+    [lane.profile.ttft_ms, lane.profile.tokens_per_s] = STARTING_PACES[draft.lanes.length];
+    draft.lanes.push(lane);
+    this.workspace.edited();
+    this.onChoose(draft.lanes.length - 1, true);
+  }
+
+  #removeLane() {
+    const { draft, played } = this.workspace;
+    this.workspace.setAside();
+    draft.lanes.splice(this.index, 1);
+    played.lanes.splice(this.index, 1);
+    this.workspace.edited();
+    this.onChoose(Math.max(0, this.index - 1), true);
+  }
+}

@@ -1,0 +1,159 @@
+// The Emulate tab. It lives in the browser, so that a control acts at once; the server turns a draft into a scene.
+
+import { el, setText } from "../../player/dom.js";
+import { Player } from "../../player/player.js";
+import { stopJob } from "../feed.js";
+import { link, returning } from "../memory.js";
+import { relay } from "../relay.js";
+import { BlindTest } from "./blind.js";
+import { Chat } from "./chat.js";
+import { DeviceFinder } from "./device_finder.js";
+import { button, problem } from "./form.js";
+import { LaneControls } from "./lane_controls.js";
+import { Panels } from "./panels.js";
+import { ShareDialog } from "./share.js";
+import { lookPanel, textPanel, useOwnText } from "./text_panels.js";
+import { Workspace } from "./workspace.js";
+
+const BETWEEN_REQUESTS_MS = 120;
+const RETRY_MS = 2000;
+const NOT_KEPT = "This browser has no room to keep this set-up, so a reload will lose it.";
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+class EmulateTab {
+  #wanted = null;
+  #asking = false;
+
+  constructor(host, workspace) {
+    this.workspace = workspace;
+    const stage = el("div");
+    this.player = new Player(stage, { stopJob });
+    this.player.stage.addEventListener("click", ({ target }) => {
+      const index = this.player.lanes.findIndex((lane) => lane.element.contains(target));
+      if (index >= 0) this.#choose(index);
+    });
+    const onChoose = (index, focus) => this.#choose(index, focus);
+    this.controls = Array.from({ length: workspace.options.max_lanes }, (_, index) => new LaneControls(workspace, index, onChoose));
+    const share = new ShareDialog(workspace);
+    this.player.transport.actions.prepend(button("Share", () => share.open()));
+    this.chips = Object.keys(workspace.options.examples).map((name) => button(name, () => workspace.tryExample(name)));
+    this.back = button("↩ Back to my set-up", () => this.#goBack(), { class: "tp-back" });
+    this.notice = el("p", { class: "tp-notice", role: "status" });
+    this.problem = problem();
+    this.chat = new Chat(workspace);
+    this.blind = new BlindTest(workspace, (testing) => this.#showTesting(testing));
+    const people = { element: el("div", { class: "tp-people" }, this.chat.element, this.blind.element), show: () => [this.chat, this.blind].forEach((part) => part.show()) };
+    this.panels = new Panels({
+      Text: textPanel(workspace),
+      Look: lookPanel(workspace),
+      "Find hardware": new DeviceFinder(workspace, () => this.player.reveal()),
+      "Test it on people": people,
+    });
+    const chips = el("div", { class: "tp-chips", role: "group", "aria-label": "Examples" }, el("span", {}, "Try"), this.back, ...this.chips);
+    this.main = el("div", { class: "tp-emulate-main" }, chips, this.notice, stage, this.problem, this.panels.element, share.element);
+    host.replaceChildren(el("div", { class: "tp-own tp-emulate" }, this.main, this.blind.stage));
+  }
+
+  async open() {
+    const { workspace } = this;
+    const linked = (link.tab ?? "emulate") === "emulate" && Object.keys(link).some((name) => name !== "tab");
+    const opened = linked ? await workspace.call("open_link", { link }) : {};
+    const [first] = Object.keys(workspace.options.examples);
+    if (opened.draft) workspace.replace(opened.draft);
+    else if (!workspace.draft || !(workspace.own || returning)) workspace.replace(workspace.options.examples[first], first);
+    setText(this.notice, opened.error ?? opened.notes?.join(" ") ?? "");
+    workspace.addEventListener("change", () => {
+      setText(this.notice, workspace.isKept ? "" : NOT_KEPT);
+      this.#play({ unprompted: !this.player.started, atOnce: true });
+    });
+    relay("arrivals").listen((value) => this.#receive(JSON.parse(value)));
+    if (!opened.draft) this.blind.resume();
+    this.#play({ present: Boolean(opened.present), ...(opened.draft ? { autoplay: opened.autoplay } : { unprompted: true }) });
+  }
+
+  #show() {
+    const { draft, example, earlier } = this.workspace;
+    const controls = this.controls.slice(0, draft.lanes.length);
+    controls.forEach((each) => each.show());
+    this.player.setFooters(controls.map((each) => each.element));
+    this.chips.forEach((chip) => chip.setAttribute("aria-pressed", String(chip.textContent === example)));
+    this.back.hidden = !earlier.length;
+    this.panels.show();
+  }
+
+  /** One request at a time, always for the latest draft, so that a drag plays as it goes. */
+  async #play(how) {
+    this.#wanted = how;
+    if (this.player.lanes.length) this.#show();
+    if (this.#asking) return;
+    this.#asking = true;
+    while (this.#wanted) {
+      const asked = this.#wanted;
+      this.#wanted = null;
+      const result = await this.workspace.call("play", { draft: this.workspace.draft });
+      this.#showResult(result, asked);
+      if (result.unreachable) this.#wanted ??= asked;
+      await pause(result.unreachable ? RETRY_MS : BETWEEN_REQUESTS_MS);
+    }
+    this.#asking = false;
+  }
+
+  /** A draft that cannot play leaves the last race in place, with the reason beside the control at fault. */
+  #showResult({ scene, ...result }, { atOnce, ...playback }) {
+    const { workspace, player } = this;
+    workspace.played = { ...workspace.played, error: "", lane: null, ...result };
+    setText(this.problem, workspace.played.lane === null ? workspace.played.error : "");
+    this.#show();
+    if (!result.error) player.load({ ...JSON.parse(scene), autoplay: true, ...playback }, { atOnce: atOnce && player.root.offsetWidth > 0 });
+    else if (scene && player.lanes.length !== workspace.draft.lanes.length) player.load(JSON.parse(scene));
+  }
+
+  #choose(index, focus = false) {
+    if (this.workspace.chosen !== index) {
+      this.workspace.chosen = index;
+      this.#show();
+    }
+    const candidates = focus ? this.controls[index].element.querySelectorAll("[aria-pressed=true], :checked") : [];
+    [...candidates].find((each) => each.offsetWidth)?.focus({ preventScroll: true });
+  }
+
+  #goBack() {
+    this.workspace.goBack();
+    if (!this.workspace.earlier.length) this.chips[0].focus();
+  }
+
+  #showTesting(testing) {
+    this.main.hidden = testing;
+    if (testing) this.player.stop();
+    else this.panels.open("Test it on people");
+  }
+
+  /** Something that another tab sent, or a file that was dropped. */
+  #receive({ kind, content, name, prompt_tokens: promptTokens }) {
+    const { workspace } = this;
+    if (kind === "votes" || kind === "script") {
+      this.panels.open("Test it on people");
+      if (kind === "votes") this.blind.addVotes(content);
+      else this.chat.useScript(content, name);
+      (kind === "votes" ? this.blind : this.chat).element.scrollIntoView();
+      return;
+    }
+    if (kind === "text") {
+      const before = workspace.draft.text;
+      workspace.setAside();
+      workspace.draft.text = content;
+      useOwnText(workspace, before);
+    } else {
+      const { draft, chosen } = workspace;
+      if (promptTokens !== null) draft.lanes[chosen].prompt_tokens = promptTokens;
+      draft.same_prompt &&= draft.lanes.every((lane) => lane.prompt_tokens === draft.lanes[0].prompt_tokens);
+      workspace.editLane(chosen, { source: "saved", saved: content, name: "" });
+    }
+    scrollTo(0, 0);
+  }
+}
+
+export function mount({ element, server }, options) {
+  new EmulateTab(element.firstElementChild, new Workspace(server, options)).open();
+}

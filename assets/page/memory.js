@@ -1,0 +1,81 @@
+// What outlives a reload. Each browser tab has its own copy, and a new tab starts from the latest.
+
+const PREFIX = "tokenpace.1.";
+const STORES = ["sessionStorage", "localStorage"];
+
+export function recall(name) {
+  for (const store of STORES) {
+    try {
+      const text = window[store].getItem(PREFIX + name);
+      if (text) return JSON.parse(text);
+    } catch {
+      // A browser may refuse storage to a page in a frame. The page then works without it.
+    }
+  }
+  return null;
+}
+
+/** False if the browser has no room for it. */
+export function keep(name, value) {
+  const text = JSON.stringify(value);
+  const written = STORES.filter((store) => {
+    try {
+      window[store].setItem(PREFIX + name, text);
+      return true;
+    } catch {
+      return false;
+    }
+  });
+  return written.length > 0;
+}
+
+export function randomId() {
+  return [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** The name under which the server keeps this browser's runs and profiles. */
+export const browserId = recall("browser") ?? randomId();
+keep("browser", browserId);
+
+const query = Object.fromEntries(new URLSearchParams(location.search));
+export const returning = ["reload", "back_forward"].includes(performance.getEntriesByType("navigation")[0]?.type);
+/** The page's link. After a reload it must not undo what was changed since, so only its tab counts. */
+export const link = returning && recall("link") === location.search ? { tab: query.tab ?? "emulate" } : query;
+keep("link", location.search);
+
+// The rest is called by events that tokenpace/ui/memory.py sets up.
+
+const restored = new Set();
+
+export const describeVisit = () => [JSON.stringify({ browser: browserId, link })];
+export const recallForm = (name) => [JSON.stringify(recall(`form.${name}`) ?? {}), null];
+
+/** `data-restored` tells a script that drives the page when it may start to type. */
+export function markRestored(name, count) {
+  restored.add(name);
+  document.documentElement.dataset.restored = restored.size >= count;
+}
+
+/** Only what differs from the defaults is kept, so a playground started with other flags shows those. */
+export function keepForm(name, defaults, ...values) {
+  if (!restored.has(name)) return;
+  const entries = Object.keys(defaults).map((key, index) => [key, values[index]]);
+  keep(`form.${name}`, Object.fromEntries(entries.filter(([key, value]) => (value ?? "") !== (defaults[key] ?? ""))));
+}
+
+export function currentTab() {
+  return new URLSearchParams(location.search).get("tab") ?? "emulate";
+}
+
+/** Leaves only the tab in the address, once a link no longer describes what is on the page. */
+export function showInAddress(tab) {
+  const kept = new URLSearchParams(tab === "emulate" ? {} : { tab });
+  if (query.__theme) kept.set("__theme", query.__theme);
+  history.replaceState(history.state, "", kept.size ? `?${kept}` : location.pathname);
+}
+
+export function noteTab(tab) {
+  if (!restored.has("page") || tab === currentTab()) return;
+  showInAddress(tab);
+  scrollTo(0, 0);
+}

@@ -1,0 +1,116 @@
+"""The chat prototype's replies, which come under lane A's timing. The browser keeps the conversation."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+
+from emulator.errors import InputError, TokenpaceError
+from emulator.records.event import Event
+from emulator.text.script import Script, load_script
+from emulator.validation import Text, validate
+from routing.engine.engine import Engine
+from routing.settings import Generation, Sampling, check_prompt
+from tokenpace.studio.scene import Lane, LaneStatus, Scene
+from tokenpace.studio.scenes import lane
+from tokenpace.studio.setup import Setup
+from tokenpace.ui.emulate.calls import Answer, Call, DraftCall
+from tokenpace.ui.generate.form import download_notice
+from tokenpace.ui.jobs import Job
+from tokenpace.ui.public.limits import check_prompts
+from tokenpace.ui.site import Site
+
+BLANK_LANE = Lane(name="chat", title="the assistant")
+
+_REPLY_TOKENS = 256
+_REMEMBERED_TURNS = 20
+_LATE_MS = 250
+
+
+class Turn(DraftCall):
+    id: str
+    prompt: Text
+    history: list[tuple[Text, Text]] = Field(max_length=10_000)
+    source: Literal["script", "model"]
+    script: dict[str, Any] | None
+
+
+def chat_download(site: Site, call: Call) -> Answer:
+    return {"notice": download_notice(_generation(site))}
+
+
+def reply(site: Site, job: Job, turn: Turn) -> Iterator[Scene]:
+    try:
+        script = validate(Script, turn.script) if turn.script else load_script()
+        # The model's reply is not known yet, so its times are the start of those of a text longer than it can be.
+        text = script.reply(turn.prompt, len(turn.history)) if turn.source == "script" else " a" * _REPLY_TOKENS
+        setup = turn.changed(draft=turn.draft.changed(text=text, lanes=turn.draft.lanes[:1])).setup(site)
+        if setup.lanes[0].run:
+            raise InputError("Lane A replays a recorded run. Give it another source of speed to chat under.")
+        events = setup.changed(seed=setup.seed + len(turn.history)).runs()[0].events
+        if turn.source == "script":
+            yield _scene(setup, turn, events, "complete")
+        else:
+            yield from _from_model(site, job, setup, turn, events)
+    except TokenpaceError as error:
+        yield failure(turn, str(error))
+
+
+def failure(turn: Turn, message: str) -> Scene:
+    return Scene(id=turn.id, lanes=[BLANK_LANE.changed(status="failed")], error=message)
+
+
+def _generation(site: Site) -> Generation:
+    return Generation(mode="small", models=site.models, sampling=Sampling(max_tokens=_REPLY_TOKENS))
+
+
+def _from_model(site: Site, job: Job, setup: Setup, turn: Turn, slots: Sequence[Event]) -> Iterator[Scene]:
+    check_prompt(turn.prompt)
+    texts = [text for exchange in turn.history[-_REMEMBERED_TURNS:] for text in exchange] + [turn.prompt]
+    if site.public:
+        check_prompts(texts)
+    engine = yield from job.work(
+        lambda on_progress: Engine.shared(_generation(site), on_progress),
+        lambda progress: _scene(setup, turn, [], "running").changed(job=job.id, progress=progress),
+    )
+    messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
+    # The oldest turns give way when the context is full.
+    room = engine.models["small"].backend.context_tokens - _REPLY_TOKENS
+    while len(messages) > 1 and len(engine.encode(messages)) > room:
+        del messages[:2]
+    stream = engine.start(messages, reuses_prefix=not site.public)
+
+    def so_far(status: LaneStatus) -> Scene:
+        events, late_ms = _slowed(list(stream.events), slots, engine.load_ms, status != "running")
+        behind = [f"The model fell {late_ms / 1000:.1f} s behind the lane's pace."] if late_ms > _LATE_MS else []
+        return _scene(setup, turn, events, status).changed(job=job.id, notes=behind)
+
+    run = yield from job.follow(stream, lambda: so_far("running"))
+    run.raise_if_failed()
+    ended = so_far(run.status)
+    cut = [f"The reply was cut at {_REPLY_TOKENS} tokens."] if run.finish_reason == "length" else []
+    yield ended.changed(notes=[*ended.notes, *cut])
+
+
+def _slowed(real: list[Event], slots: Sequence[Event], head_start_ms: float, ended: bool) -> tuple[list[Event], float]:
+    """The real tokens in the profile's slots, never before they existed; and how late that made the worst."""
+    events: list[Event] = []
+    late_ms = 0.0
+    for slot in slots:
+        update: dict[str, object] = {}
+        t_ms = max(slot.t_ms, events[-1].t_ms if events else 0)
+        if slot.channel == "answer":
+            if not real or (len(real) < slot.tokens and not ended):
+                break
+            taken, real = real[: slot.tokens], real[slot.tokens :]
+            t_ms = max(t_ms, taken[-1].t_ms + head_start_ms)
+            update = {"text": "".join(event.text for event in taken), "tokens": len(taken)}
+        late_ms = max(late_ms, t_ms - slot.t_ms)
+        events.append(slot.model_copy(update={**update, "t_ms": t_ms}))
+    return events, late_ms
+
+
+def _scene(setup: Setup, turn: Turn, events: Sequence[Event], status: LaneStatus) -> Scene:
+    # Chat replies are written in Markdown, so it is always on here.
+    shown = lane(BLANK_LANE.name, BLANK_LANE.title, events, status, markdown=True, policy=setup.lanes[0].policy)
+    return Scene(id=turn.id, lanes=[shown])

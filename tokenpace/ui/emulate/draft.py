@@ -1,0 +1,108 @@
+"""The Emulate tab's controls, as the browser holds them.
+
+A draft may be half typed, and keeps the settings of every source of a lane's speed. What is in force is checked as
+the draft becomes a `Setup`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+
+from emulator.errors import InputError
+from emulator.estimates.request import Correction, EstimateRequest, resolve_device
+from emulator.text.tokenizing import DEFAULT_TOKENIZER
+from emulator.timing.emulation import DEFAULT_PROMPT_TOKENS
+from emulator.timing.presets import presets
+from emulator.timing.profile import Profile
+from emulator.validation import Settings
+from tokenpace.studio.display import DisplayPolicy, Look
+from tokenpace.studio.hardware import USUAL_HARDWARE
+from tokenpace.studio.setup import MAX_LANES, LaneSetup, Setup
+from tokenpace.ui.saved_items import SavedItems
+
+TYPED = "typed"
+"""In place of a device's or a model's name, when its figures are typed in."""
+DEFAULT_HARDWARE: dict[str, Any] = {
+    **USUAL_HARDWARE,
+    "quant": "",
+    "runtime": "llama.cpp",
+    "vendor": "nvidia",
+    "bandwidth_gb_s": 500,
+    "params_b": 8,
+}
+_SPECIFICATIONS = ("vendor", "bandwidth_gb_s", "tflops", "memory_gb")
+_SIZES = ("params_b", "active_params_b")
+
+
+class LaneDraft(Settings):
+    name: str = ""
+    nickname: str = ""
+    source: Literal["sliders", "hardware", "saved"] = "sliders"
+    profile: dict[str, Any] = Profile().model_dump()
+    hardware: dict[str, Any] = DEFAULT_HARDWARE
+    saved: str = "groq-2023"
+    prompt_tokens: float | None = DEFAULT_PROMPT_TOKENS
+    people: float | None = 1
+    slots: float | None = None
+    policy: dict[str, Any] = dict(DisplayPolicy())
+
+
+class Draft(Settings):
+    text: str
+    tokenizer: str = DEFAULT_TOKENIZER
+    seed: int | float | None = 0
+    look: dict[str, Any] = dict(Look())
+    markdown_chosen: bool = False
+    same_prompt: bool = True
+    lanes: list[LaneDraft] = Field(min_length=1, max_length=MAX_LANES)
+    corrections: list[Correction] = Field(default=[], max_length=100)
+
+
+def estimate_request(
+    hardware: dict[str, Any], prompt_tokens: Any, corrections: Sequence[Correction]
+) -> EstimateRequest:
+    unused = ["device"] if hardware.get("device") == TYPED else [*_SPECIFICATIONS]
+    unused += ["model"] if hardware.get("model") == TYPED else _SIZES
+    given = {name: value for name, value in hardware.items() if name not in unused and value not in (None, "")}
+    request = EstimateRequest.checked(**given | {"prompt_tokens": prompt_tokens})
+    device = resolve_device(request)
+    return request.changed(correction=next((each for each in reversed(corrections) if each.is_for(device)), None))
+
+
+def draft_of(setup: Setup, items: SavedItems) -> Draft:
+    """For a link. A recorded run in it joins the saved items."""
+    return Draft(
+        text=setup.text,
+        tokenizer=setup.tokenizer,
+        seed=setup.seed,
+        look=dict(setup.look),
+        same_prompt=len({lane.prompt_tokens for lane in setup.lanes}) == 1,
+        lanes=[_lane_draft(lane, items) for lane in setup.lanes],
+        corrections=[lane.hardware.correction for lane in setup.lanes if lane.hardware and lane.hardware.correction],
+    )
+
+
+def _lane_draft(lane: LaneSetup, items: SavedItems) -> LaneDraft:
+    draft = LaneDraft(
+        name=lane.label.name,
+        prompt_tokens=lane.prompt_tokens,
+        people=lane.people,
+        slots=lane.slots,
+        policy=dict(lane.policy),
+    )
+    if lane.run:
+        return draft.changed(source="saved", saved=items.add(lane.run.model or "From a link", [lane.run]))
+    if lane.hardware:
+        return draft.changed(source="hardware", hardware=_hardware_draft(lane.hardware))
+    for key, preset in presets().items():
+        if preset == lane.profile:
+            return draft.changed(source="saved", saved=key)
+    return draft.changed(nickname=lane.label.nickname, profile=lane.profile.model_dump())
+
+
+def _hardware_draft(request: EstimateRequest) -> dict[str, Any]:
+    given = request.model_dump(exclude={"correction", "prompt_tokens"}, exclude_none=True)
+    if request.device and given.keys() & _SPECIFICATIONS:
+        raise InputError("It changes a named device's specifications, which the page cannot show.")
+    return DEFAULT_HARDWARE | {"device": TYPED, "model": TYPED} | given

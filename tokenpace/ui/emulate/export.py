@@ -1,0 +1,36 @@
+"""The Share dialog's files."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from emulator.errors import TokenpaceError
+from tokenpace.studio.exporting.export import VideoSettings, export
+from tokenpace.ui.downloads import download_path
+from tokenpace.ui.emulate.calls import Answer, DraftCall
+from tokenpace.ui.jobs import Job, Stopped
+from tokenpace.ui.public import limits
+from tokenpace.ui.site import Site
+
+
+class Export(DraftCall):
+    id: str
+    suffix: Literal[".html", ".gif", ".mp4", ".csv", ".json"]
+    dark: bool
+
+
+def make_file(site: Site, job: Job, call: Export) -> Iterator[Answer]:
+    video = VideoSettings(dark=call.dark)
+    if site.public:
+        video = video.changed(longest_s=limits.VIDEO_S)
+    try:
+        setup = call.setup(site)
+        path = download_path(f"tokenpace{call.suffix}")
+        warnings = yield from job.work(
+            lambda on_progress: export(setup.runs(), path, video, on_progress),
+            lambda progress: {"job": job.id, "status": f"{progress.stage}… {progress.fraction or 0:.0%}"},
+        )
+        yield {"path": str(path), "status": " ".join([f"Saved {path.name}.", *warnings])}
+    except Stopped as stopped:
+        yield {"status": str(stopped)}
+    except TokenpaceError as error:
+        yield {"error": str(error)}

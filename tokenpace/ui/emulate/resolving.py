@@ -1,0 +1,96 @@
+"""A draft becomes a set-up that can play."""
+
+from typing import NamedTuple
+
+from emulator.errors import InputError, TokenpaceError
+from emulator.estimates.estimate import estimate
+from emulator.timing.profile import Profile
+from tokenpace.studio.display import DisplayPolicy, Look
+from tokenpace.studio.hardware import describe_memory, with_estimate
+from tokenpace.studio.race import seconds, three_figures
+from tokenpace.studio.setup import LANE_LETTERS, Label, LaneSetup, Setup
+from tokenpace.ui.emulate.draft import Draft, LaneDraft, estimate_request
+from tokenpace.ui.saved_items import SavedItems
+from tokenpace.ui.site import Site
+
+
+class LaneError(InputError):
+    def __init__(self, index: int, cause: TokenpaceError) -> None:
+        super().__init__(f"Lane {LANE_LETTERS[index]}: {cause}")
+        self.index = index
+
+
+class Resolved(NamedTuple):
+    setup: Setup
+    about: list[str]
+    """The small print under each lane's controls."""
+
+
+def resolve_draft(draft: Draft, items: SavedItems, site: Site) -> Resolved:
+    lanes = []
+    about = []
+    for index, each in enumerate(draft.lanes):
+        try:
+            lane, small_print = _resolve_lane(each, draft, items, allow_hub=not site.public)
+        except TokenpaceError as error:
+            raise LaneError(index, error) from None
+        lanes.append(_with_load_noted(lane))
+        about.append(small_print)
+    look = Look.checked(**draft.look)
+    setup = Setup.checked(text=draft.text, tokenizer=draft.tokenizer, seed=draft.seed, look=look, lanes=lanes)
+    site.check_setup(setup)
+    return Resolved(setup, about)
+
+
+def _resolve_lane(lane: LaneDraft, draft: Draft, items: SavedItems, allow_hub: bool) -> tuple[LaneSetup, str]:
+    shown = LaneSetup.checked(
+        prompt_tokens=lane.prompt_tokens,
+        people=lane.people,
+        slots=lane.slots,
+        policy=DisplayPolicy.checked(**lane.policy),
+        label=Label.checked(name=lane.name, nickname=lane.nickname),
+    )
+    if lane.source == "sliders":
+        profile = Profile.checked(**lane.profile)
+        return shown.changed(profile=profile), _other_terms(profile)
+    if lane.source == "hardware":
+        found = estimate(estimate_request(lane.hardware, lane.prompt_tokens, draft.corrections), allow_hub=allow_hub)
+        devices = [each.hardware.get("device") for each in draft.lanes if each.source == "hardware"]
+        nickname = found.setup.device.label if len(set(map(str, devices))) == len(devices) else found.name
+        named = shown.changed(label=shown.label.changed(nickname=nickname))
+        return with_estimate(named, found), describe_memory(found)
+    item = items.get(lane.saved)
+    if isinstance(item, Profile):
+        return shown.changed(profile=item), item.source
+    run = next((run for run in item if run.status == "complete"), item[0])
+    named = shown.changed(run=run, people=1, label=shown.label.changed(nickname=items.label(lane.saved)))
+    which = f"request {item.index(run) + 1:,} of {len(item):,}" if len(item) > 1 else "the run"
+    return named, f"Replays {which} as it was recorded, in place of the text."
+
+
+def _with_load_noted(lane: LaneSetup) -> LaneSetup:
+    if lane.people == 1:
+        return lane
+    note = f"One of {lane.people:,} people at once"
+    if lane.slots and lane.slots < lane.people:
+        note += f", of whom {lane.slots:,} are served at a time"
+    note += "." if lane.profile.depends_on_load else ". Nothing is known of how load slows it, so only a queue does."
+    return lane.changed(label=lane.label.changed(caption=f"{lane.label.caption} {note}".strip()))
+
+
+def _other_terms(profile: Profile) -> str:
+    """Why the header may differ from the two sliders."""
+    pauses = profile.stall_rate and profile.stall_ms
+    terms = {
+        f"the prompt, read at {three_figures(profile.prefill_tps or 0)} tokens/s": profile.prefill_tps,
+        "the length of the context": profile.prefill_curve_ms or profile.context_tpot_ms,
+        f"a round trip of {seconds(profile.round_trip_ms)}": profile.round_trip_ms,
+        f"an offset of {seconds(profile.ttft_offset_ms)}": profile.ttft_offset_ms,
+        "chance between runs": profile.ttft_spread or profile.pace_spread,
+        f"stalls of {seconds(profile.stall_ms)}": pauses,
+        f"{profile.thinking_tokens:,} thinking tokens": profile.thinking_tokens,
+        f"tool calls of {seconds(profile.tool_pause_ms)}": profile.tool_calls and profile.tool_pause_ms,
+        "calls to a large model": profile.escalation,
+    }
+    in_force = [term for term, amount in terms.items() if amount]
+    return f"Also in force: {'; '.join(in_force)}." if in_force else ""
