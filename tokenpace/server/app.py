@@ -19,7 +19,7 @@ from emulator.errors import TokenpaceError
 from emulator.records.run import Run
 from tokenpace.server.access import CORS, check_key, check_origin
 from tokenpace.server.apis import COUNTERS, WRITERS
-from tokenpace.server.apis.base import Writer
+from tokenpace.server.apis.writer import Writer
 from tokenpace.server.capacity import Capacity
 from tokenpace.server.chat import ApiError, ChatRequest, DroppedError, RequestOptions, as_api_error
 from tokenpace.server.connection import Connection, read_json

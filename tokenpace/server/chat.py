@@ -13,6 +13,10 @@ from emulator.records.event import Channel, Delta
 from emulator.timing.profile import Duration, Rate
 from emulator.validation import Settings
 
+Json = dict[str, Any]
+
+DEFAULT_MODEL = "tokenpace"
+
 
 class ApiError(TokenpaceError):
     def __init__(
@@ -100,11 +104,17 @@ class Part:
     channel: Channel
     tool_name: str | None
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:24])
-    deltas: list[Delta] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    token_counts: list[int] = field(default_factory=list)
+    """Kept apart, since the garbage collector would stop every stream to scan a list of deltas."""
+
+    @property
+    def deltas(self) -> list[Delta]:
+        return [Delta(self.channel, text, tokens) for text, tokens in zip(self.texts, self.token_counts, strict=True)]
 
     @property
     def text(self) -> str:
-        return "".join([delta.text for delta in self.deltas])
+        return "".join(self.texts)
 
 
 @dataclass
@@ -130,7 +140,8 @@ class Choice:
         begins = not self.parts or self.parts[-1].channel != delta.channel or delta.tool_name is not None
         if begins:
             self.parts.append(Part(len(self.parts), delta.channel, delta.tool_name))
-        self.parts[-1].deltas.append(delta)
+        self.parts[-1].texts.append(delta.text)
+        self.parts[-1].token_counts.append(delta.tokens)
         if delta.channel == "answer":
             self.answer_characters += len(delta.text)
         if delta.token_ids:

@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-from tokenpace.server.apis.base import Writer
+from tokenpace.server.apis.writer import Writer
 
 WRITERS: dict[str, type[Writer]] = {
     "/v1/chat/completions": resolve_name(f"{__name__}.completions:ChatWriter"),

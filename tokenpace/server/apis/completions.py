@@ -8,20 +8,10 @@ from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import checked_unicode, validate
-from tokenpace.server.apis.base import (
-    Body,
-    Json,
-    Message,
-    OutputFormat,
-    TokenLimit,
-    TopLogprobs,
-    Writer,
-    compact_json,
-    event,
-    json_string,
-)
+from tokenpace.server.apis.body import Body, Message, OutputFormat, TokenLimit, TopLogprobs
 from tokenpace.server.apis.logprobs import completion_logprobs, token_logprobs
-from tokenpace.server.chat import ApiError, ChatRequest, Choice, Part
+from tokenpace.server.apis.writer import Writer, compact_json, event, json_string
+from tokenpace.server.chat import ApiError, ChatRequest, Choice, Json, Part
 
 _CHUNK_END = '"logprobs":null,"finish_reason":null}]}\n\n'
 
@@ -91,7 +81,7 @@ class CompletionWriter(Writer):
             {
                 "index": index,
                 **self._content(choice),
-                "logprobs": self._logprobs(choice, choice.answer_deltas),
+                "logprobs": self._logprobs(choice, choice.answer_deltas) if self._has_logprobs else None,
                 "finish_reason": choice.finish_reason,
                 **self._token_ids(choice.token_ids),
             }
@@ -102,18 +92,20 @@ class CompletionWriter(Writer):
     def _content(self, choice: Choice) -> Json:
         return {"text": choice.text("answer")}
 
-    def _logprobs(self, choice: Choice, latest: list[Delta]) -> Json | None:
-        if self.request.top_logprobs is None:
-            return None
+    def _logprobs(self, choice: Choice, latest: list[Delta]) -> Json:
         text_offset = choice.answer_characters - sum(len(delta.text) for delta in latest)
-        return completion_logprobs(latest, self.request.top_logprobs, text_offset)
+        return completion_logprobs(latest, self.request.top_logprobs or 0, text_offset)
 
     def _head(self, kind: str) -> Json:
         return {"id": self._id_prefix + self.id, "object": kind, "created": self.created, "model": self.request.model}
 
+    @property
+    def _has_logprobs(self) -> bool:
+        return self.request.top_logprobs is not None
+
     @cached_property
     def _text_only(self) -> bool:
-        return self.request.top_logprobs is None and not self.request.body.get("return_token_ids")
+        return not self._has_logprobs and not self.request.body.get("return_token_ids")
 
     @cached_property
     def _opening(self) -> str:
@@ -121,7 +113,7 @@ class CompletionWriter(Writer):
 
     def _chunk(self, delta: Delta, content: Json) -> str:
         is_answer = delta.channel == "answer" and not delta.finish_reason
-        logprobs = self._logprobs(self.choices[delta.choice], [delta]) if is_answer else None
+        logprobs = self._logprobs(self.choices[delta.choice], [delta]) if is_answer and self._has_logprobs else None
         choice = {"index": delta.choice, **content, "logprobs": logprobs, "finish_reason": delta.finish_reason}
         return event(self._head(self._chunk_object) | {"choices": [choice | self._token_ids(delta.token_ids)]})
 
@@ -160,10 +152,8 @@ class ChatWriter(CompletionWriter):
             fields["reasoning_content" if delta.channel == "reasoning" else "content"] = delta.text
         return self._chunk(delta, {"delta": fields})
 
-    def _logprobs(self, choice: Choice, latest: list[Delta]) -> Json | None:
-        if self.request.top_logprobs is None:
-            return None
-        return {"content": token_logprobs(latest, self.request.top_logprobs), "refusal": None}
+    def _logprobs(self, choice: Choice, latest: list[Delta]) -> Json:
+        return {"content": token_logprobs(latest, self.request.top_logprobs or 0), "refusal": None}
 
     def _content(self, choice: Choice) -> Json:
         calls = [_call(part, part.text) for part in choice.parts if part.channel == "tool"]

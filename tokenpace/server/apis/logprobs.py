@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 from emulator.records.event import Delta
-from tokenpace.server.apis.base import Json
+from tokenpace.server.chat import Json
 
 _OTHER_WORDS = "the a and of to in is it that for on with as at by this from or an be was"
 _OTHER_TOKENS = [f" {word}" for word in _OTHER_WORDS.split()]

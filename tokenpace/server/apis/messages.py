@@ -7,18 +7,9 @@ from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import validate
-from tokenpace.server.apis.base import (
-    Body,
-    Json,
-    Message,
-    OutputConfig,
-    OutputFormat,
-    Stops,
-    Writer,
-    event,
-    json_string,
-)
-from tokenpace.server.chat import ApiError, ChatRequest, Part
+from tokenpace.server.apis.body import Body, Message, OutputConfig, OutputFormat, Stops
+from tokenpace.server.apis.writer import Writer, event, json_string
+from tokenpace.server.chat import ApiError, ChatRequest, Json, Part
 
 _STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal", "refusal": "refusal"}
 _DELTAS = {

@@ -4,20 +4,10 @@ from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import validate
-from tokenpace.server.apis.base import (
-    Body,
-    Json,
-    Message,
-    OutputConfig,
-    OutputFormat,
-    TokenLimit,
-    TopLogprobs,
-    Writer,
-    event,
-    json_string,
-)
+from tokenpace.server.apis.body import Body, Message, OutputConfig, OutputFormat, TokenLimit, TopLogprobs
 from tokenpace.server.apis.logprobs import token_logprobs
-from tokenpace.server.chat import ApiError, ChatRequest, Part
+from tokenpace.server.apis.writer import Writer, event, json_string
+from tokenpace.server.chat import ApiError, ChatRequest, Json, Part
 
 _ID_PREFIXES = {"answer": "msg", "reasoning": "rs", "tool": "fc"}
 _TEXT_EVENTS = {"answer": "output_text", "reasoning": "reasoning_summary_text", "tool": "function_call_arguments"}
@@ -69,10 +59,10 @@ class ResponsesWriter(Writer):
                 self._event("response.output_item.added", output_index=part.index, item=self._item(part, False))
             )
             if kind := _PART_EVENTS.get(part.channel):
-                events.append(self._part_event(part, f"{kind}.added", part=self._content(part, [])))
+                events.append(self._part_event(part, f"{kind}.added", part=self._content(part, False)))
         elif part.channel == "answer" and self.request.top_logprobs is None:
             return self._text_event(part, delta.text)
-        fields = {"delta": delta.text, **self._logprobs(part, [delta])}
+        fields = {"delta": delta.text, **self._logprobs(part, delta)}
         return "".join(events) + self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.delta", **fields)
 
     def closing(self) -> str:
@@ -109,11 +99,9 @@ class ResponsesWriter(Writer):
 
     def _end_item(self, part: Part) -> list[str]:
         whole = {"arguments": part.text, "name": part.tool_name} if part.channel == "tool" else {"text": part.text}
-        events = [
-            self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.done", **whole, **self._logprobs(part, part.deltas))
-        ]
+        events = [self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.done", **whole, **self._logprobs(part))]
         if kind := _PART_EVENTS.get(part.channel):
-            events.append(self._part_event(part, f"{kind}.done", part=self._content(part, part.deltas)))
+            events.append(self._part_event(part, f"{kind}.done", part=self._content(part, True)))
         return [*events, self._event("response.output_item.done", output_index=part.index, item=self._item(part, True))]
 
     def _part_event(self, part: Part, kind: str, /, **fields: object) -> str:
@@ -132,24 +120,25 @@ class ResponsesWriter(Writer):
         self._sent += 1
         return event({"type": kind, "sequence_number": self._sent - 1, **fields}, kind)
 
-    def _logprobs(self, part: Part, deltas: list[Delta]) -> Json:
+    def _logprobs(self, part: Part, only: Delta | None = None) -> Json:
         if part.channel != "answer":
             return {}
         wanted = self.request.top_logprobs
-        return {"logprobs": [] if wanted is None else token_logprobs(deltas, wanted)}
+        return {"logprobs": [] if wanted is None else token_logprobs([only] if only else part.deltas, wanted)}
 
-    def _content(self, part: Part, deltas: list[Delta]) -> Json:
-        text = "".join([delta.text for delta in deltas])
+    def _content(self, part: Part, done: bool) -> Json:
+        text = part.text if done else ""
         if part.channel == "reasoning":
             return {"type": "summary_text", "text": text}
-        return {"type": "output_text", "text": text, "annotations": [], **self._logprobs(part, deltas)}
+        logprobs = self._logprobs(part) if done else {"logprobs": []}
+        return {"type": "output_text", "text": text, "annotations": [], **logprobs}
 
     def _item(self, part: Part, done: bool) -> Json:
         item = {"id": _id(part), "status": "completed" if done else "in_progress"}
         if part.channel == "tool":
             call = {"call_id": f"call_{part.id}", "name": part.tool_name, "arguments": part.text if done else ""}
             return {"type": "function_call", **item, **call}
-        content = [self._content(part, part.deltas)] if done else []
+        content = [self._content(part, True)] if done else []
         if part.channel == "reasoning":
             return {"type": "reasoning", **item, "summary": content}
         return {"type": "message", **item, "role": "assistant", "content": content}

@@ -9,8 +9,7 @@ from emulator.errors import InputError
 from emulator.records.event import Delta, Event
 from emulator.records.playable import playable_events
 from emulator.records.run import Run
-from tokenpace.server.apis.base import DEFAULT_MODEL
-from tokenpace.server.chat import ApiError, ChatRequest, DroppedError, Usage, finish_delta
+from tokenpace.server.chat import DEFAULT_MODEL, ApiError, ChatRequest, DroppedError, Usage, finish_delta
 from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.sources.base import Reply, Timed, in_batches
 

@@ -7,8 +7,7 @@ from statistics import NormalDist
 from emulator.text.tokenizing import Splitter
 from emulator.timing.presets import presets
 from emulator.timing.profile import Profile
-from tokenpace.server.apis.base import DEFAULT_MODEL
-from tokenpace.server.chat import ApiError, ChatRequest
+from tokenpace.server.chat import DEFAULT_MODEL, ApiError, ChatRequest
 from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import ServerSettings, percentile_warning
 

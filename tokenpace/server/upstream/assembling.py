@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tokenpace.server.apis.base import Json
+from tokenpace.server.chat import Json
 
 STREAMED_FIELDS = (
     "arguments",

@@ -13,8 +13,7 @@ from emulator.client.exchange import Exchange, Message, open_client
 from emulator.client.failures import describe_error
 from emulator.errors import TokenpaceError
 from emulator.records.recorder import Recorder
-from tokenpace.server.apis.base import Json
-from tokenpace.server.chat import ApiError, ChatRequest
+from tokenpace.server.chat import ApiError, ChatRequest, Json
 
 ANY_MODEL = "*"
 """As the upstream's model: pass on the name in each request."""

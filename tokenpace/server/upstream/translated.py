@@ -5,8 +5,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from emulator.client.endpoint import Endpoint
 from emulator.records.event import Delta
-from tokenpace.server.apis.base import Json
-from tokenpace.server.chat import ApiError, ChatRequest, Usage, finish_delta
+from tokenpace.server.chat import ApiError, ChatRequest, Json, Usage, finish_delta
 from tokenpace.server.sources.base import Reply, Timed, likely_tokens
 from tokenpace.server.sources.timing import Timing
 from tokenpace.server.upstream.client import Stream, Upstream

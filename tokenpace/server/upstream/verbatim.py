@@ -12,8 +12,7 @@ from emulator.client.exchange import Message
 from emulator.client.failures import describe_response
 from emulator.records.event import Delta
 from tokenpace.server.apis import WRITERS
-from tokenpace.server.apis.base import Json
-from tokenpace.server.chat import ApiError, ChatRequest, Usage, finish_delta
+from tokenpace.server.chat import ApiError, ChatRequest, Json, Usage, finish_delta
 from tokenpace.server.sources.base import Reply, Timed, likely_tokens
 from tokenpace.server.sources.timing import Timing
 from tokenpace.server.upstream.assembling import ASSEMBLERS, STREAMED_FIELDS

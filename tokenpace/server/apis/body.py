@@ -1,35 +1,20 @@
-"""What the APIs share."""
+"""What the APIs' requests share, and how they become a `ChatRequest`."""
 
 import json
-import time
-import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from emulator.records.event import Delta
 from emulator.validation import checked_unicode
-from tokenpace.server.chat import ApiError, ChatRequest, Choice, Part, Tool, Usage
+from tokenpace.server.chat import DEFAULT_MODEL, ApiError, ChatRequest, Json, Tool
 
-Json = dict[str, Any]
 StopString = Annotated[str, Field(max_length=1000)]
 Stops = Annotated[list[StopString], Field(max_length=64)]
 TokenLimit = Annotated[int, Field(ge=1)] | None
 TopLogprobs = Annotated[int, Field(ge=0, le=20)] | None
 
-DEFAULT_MODEL = "tokenpace"
-
-_OPENAI_ERRORS = {
-    401: ("invalid_request_error", "invalid_api_key"),
-    429: ("requests", "rate_limit_exceeded"),
-}
 _JSON_MODE_SCHEMA = {"type": "object", "properties": {"answer": {"type": "string"}}}
-# ASCII only: some clients split lines at U+2028.
-compact_json = json.JSONEncoder(separators=(",", ":")).encode
-json_string = json.encoder.encode_basestring_ascii
-"""Nearly every event only adds text to a part. Writing it around this costs a quarter of encoding it all."""
 
 
 class OutputFormat(BaseModel):
@@ -112,64 +97,6 @@ class Body(BaseModel):
             output_schema=answer_format.required_schema if answer_format else None,
             top_logprobs=self.logprobs_wanted(),
         )
-
-
-class Writer(ABC):
-    """One reply. For a stream, each method gives the events to send."""
-
-    count_route: ClassVar[str] = ""
-    """Where the API counts a prompt's tokens, if it does."""
-
-    def __init__(self, request: ChatRequest, usage: Usage) -> None:
-        self.request, self.usage = request, usage
-        self.id, self.created = uuid.uuid4().hex[:24], int(time.time())
-        self.choices = [Choice() for _ in range(request.n)]
-
-    @staticmethod
-    @abstractmethod
-    def read(document: Json) -> ChatRequest: ...
-
-    @staticmethod
-    def count_body(tokens: int) -> Json:
-        return {"input_tokens": tokens}
-
-    def collect(self, delta: Delta) -> bool:
-        """Adds a delta to the reply. True if it begins a part."""
-        self.usage.output_tokens += delta.tokens
-        if delta.channel == "reasoning":
-            self.usage.reasoning_tokens += delta.tokens
-        return self.choices[delta.choice].add(delta)
-
-    def add(self, delta: Delta) -> str:
-        parts = self.choices[delta.choice].parts
-        previous = parts[-1] if parts else None
-        return self.events(delta, previous, self.collect(delta))
-
-    @abstractmethod
-    def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
-        """For a delta that has just been added to its choice. The delta before it went to the part `previous`."""
-
-    @abstractmethod
-    def whole(self) -> Json: ...
-
-    def body(self) -> bytes:
-        return json.dumps(self.whole()).encode()
-
-    def closing(self) -> str:
-        return ""
-
-    @staticmethod
-    def error_body(error: ApiError) -> Json:
-        usual = ("server_error" if error.status >= 500 else "invalid_request_error", None)
-        kind, code = _OPENAI_ERRORS.get(error.status, usual)
-        return {"error": {"message": str(error), "type": kind, "param": None, "code": code}}
-
-    def error_event(self, error: ApiError) -> str:
-        return event(self.error_body(error))
-
-
-def event(data: Json, name: str = "") -> str:
-    return (f"event: {name}\n" if name else "") + f"data: {compact_json(data)}\n\n"
 
 
 def _as_text(data: Any) -> str:
