@@ -46,7 +46,7 @@ class Server:
     ) -> None:
         self.settings = settings
         self.source = source or mock_source(settings)
-        self.monitor = self.ledger = Monitor(clock)
+        self.monitor = Monitor(clock)
         self._scheduler = Scheduler(clock)
         self._capacity = Capacity(self.monitor)
         self._capacity.resize(settings)

@@ -49,7 +49,6 @@ class Monitor:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.recent: deque[RequestRecord] = deque(maxlen=_RECENT)
-        self.calls = self.recent
         self.requests = self.active = self.queued = self.late_events = 0
         self._behind_at = self._warned_at = -math.inf
 
