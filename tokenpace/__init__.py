@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from routing.engine.engine import Embedded, Engine
     from routing.settings import Sampling
     from tokenpace.mock import mock_server
+    from tokenpace.workflows.check import assert_latency
 
 # Each is imported when first used: pytest loads this package in every project, and the engine needs an extra.
 _NAMES_BY_MODULE = {
@@ -45,13 +46,14 @@ _NAMES_BY_MODULE = {
     "routing.engine.engine": ["Embedded", "Engine"],
     "routing.settings": ["Sampling"],
     "tokenpace.mock": ["mock_server"],
+    "tokenpace.workflows.check": ["assert_latency"],
 }
 
 __all__ = [
     "Backend", "Budget", "Embedded", "Engine", "Estimate", "EstimateRequest", "Event", "Feed", "InputError", "Output",
-    "Profile", "Run", "Sampling", "TokenpaceError", "apace", "compare", "correct_estimates", "devices_within",
-    "emulate", "estimate", "fit", "import_runs", "load_profile", "load_trace", "mock_server", "pace", "save_profile",
-    "save_trace",
+    "Profile", "Run", "Sampling", "TokenpaceError", "apace", "assert_latency", "compare", "correct_estimates",
+    "devices_within", "emulate", "estimate", "fit", "import_runs", "load_profile", "load_trace", "mock_server", "pace",
+    "save_profile", "save_trace",
 ]  # fmt: skip
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from emulator.errors import InputError, TokenpaceError
-from tokenpace.cli import cache, emulate, estimate, generate, head, measure, profiles, router, serve, studio, ui
-from tokenpace.cli.terminal import say
+from tokenpace.cli import cache, check, emulate, estimate, generate, head, measure, profiles, router, serve, studio, ui
+from tokenpace.cli.terminal import guard_outputs, say
 
 app = typer.Typer(
     help="Feel a language model's latency: emulate it, generate it for real, and compare the two.",
@@ -24,6 +24,7 @@ for command in (
     generate.prepare,
     measure.measure,
     measure.bench,
+    check.check,
     serve.serve,
     profiles.fit,
     profiles.compare,
@@ -37,6 +38,7 @@ app.command("import")(measure.import_)
 app.add_typer(router.app, name="router")
 app.add_typer(head.app, name="head")
 app.add_typer(cache.app, name="cache")
+guard_outputs(app)
 
 
 def _show_version(wanted: bool) -> None:
