@@ -15,6 +15,7 @@ from emulator.records.run import Run
 
 _SHORTEST_PROMPT_TOKENS = 100
 _SHORTEST_REPLY_TOKENS = 8
+_AGREEING_WITHIN = 1.4
 _QUANT = re.compile(r"\b(?:UD-)?(?:[IT]?Q\d\w*(?: - \w+)?|MXFP4(?:[ _]MoE)?|B?FP?(?:16|32)|\dbit)\b.*", re.IGNORECASE)
 _MIXES = {" - Small": "_S", " - Medium": "_M", " - Large": "_L"}
 _SIZES = re.compile(r"(?<![\d.])(\d{1,4}(?:\.\d+)?)([BM])(?:[.-]A(\d{1,3}(?:\.\d+)?)B)?\b", re.IGNORECASE)
@@ -36,6 +37,7 @@ def correct_estimates(
     if not runs:
         raise InputError("The result has no complete run of one request at a time.")
     runs = [run for run in runs if run.model == runs[0].model]
+    _check_agreement(runs)
     setup = _setup_of(request, runs[0], model, quant, allow_hub)
     if not memory_of(setup, max(run.prompt_tokens or 0 for run in runs)).fits:
         raise InputError(
@@ -60,6 +62,18 @@ def correct_estimates(
         prefill_factor=prefill_factor,
     )
     return request.changed(correction=correction)
+
+
+def _check_agreement(runs: Sequence[Run]) -> None:
+    """A sweep over threads, layers or builds has no one speed, and its median is nobody's."""
+    lengths = (runs[0].prompt_tokens, runs[0].cached_tokens)
+    alike = [run for run in runs if (run.prompt_tokens, run.cached_tokens) == lengths]
+    paces = [pace for run in alike if (pace := _measured_speed(run, "decode"))]
+    if paces and max(paces) > _AGREEING_WITHIN * min(paces):
+        raise InputError(
+            f"The result has paces from {min(paces):,.1f} to {max(paces):,.1f} tok/s for one model and prompt, "
+            "as if from different settings. Keep only the runs with the settings that you use."
+        )
 
 
 def _factor(setup: Setup, runs: Sequence[Run], phase: Phase) -> float | None:

@@ -85,7 +85,7 @@ def _correction_notes(request: EstimateRequest, setup: Setup, memory: Memory) ->
     if not memory.fits:
         return ["Your own result is not used for a model that does not fit."]
     factors = {"pace": correction.decode_factor, "prompt speed": correction.prefill_factor}
-    changes = " and ".join(f"{factor:.2f} times the {name}" for name, factor in factors.items() if factor)
+    changes = " and ".join(f"{factor:.3g} times the {name}" for name, factor in factors.items() if factor)
     notes = [f"Your own result, for {correction.model} {correction.quant}, had {changes} expected of it."]
     if any(factor and not 1 / _SURPRISING_FACTOR < factor < _SURPRISING_FACTOR for factor in factors.values()):
         notes.append("That is far off. Check that it is of that model and this device, and ran wholly on the device.")

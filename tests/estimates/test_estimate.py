@@ -177,6 +177,13 @@ def test_ollama_needs_its_model_named_and_its_short_prompt_corrects_nothing(resu
     assert estimate(corrected).ttft_ms == estimate(request).ttft_ms
 
 
+def test_a_result_with_several_settings_is_refused(result):
+    table = BENCH.format("llama 8B Q4_0")
+    fewer_layers = table.replace("| 99 |", "| 10 |").replace("100.00", "12.00")
+    with pytest.raises(InputError, match=r"from 12\.0 to 100\.0"):
+        correct_estimates(EstimateRequest(**LLAMA, device="3090"), tokenpace.import_runs(result(table + fewer_layers)))
+
+
 def test_the_devices_within_a_budget_meet_it_and_each_can_be_asked_for_again():
     request = EstimateRequest(model="llama 3.3 70b")
     found = devices_within(request, Budget(max_ttft_ms=8000, min_tps=9, max_cards=2))
