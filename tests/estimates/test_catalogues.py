@@ -152,7 +152,7 @@ def test_a_window_that_is_switched_off_does_not_bound_the_cache():
     [
         ([], "not a JSON object"),
         ({"model_type": "mamba"}, "num_hidden_layers needs a value"),
-        ({**SMALL, "hidden_size": 0}, "hidden_size must be greater than 0"),
+        ({**SMALL, "hidden_size": 0}, "hidden_size must be more than 0"),
         ({**SMALL, "architectures": ["BertForMaskedLM"]}, "not a decoder-only"),
         ({**SMALL, "num_experts": 8}, "how many of its 8 experts"),
         ({**SMALL, "layer_types": ["novel"]}, "'novel'"),
