@@ -7,6 +7,8 @@ from emulator.errors import InputError
 
 MISSING = {"", "-", "--", "–", "—", "na", "n/a", "nan", "null", "none", "nil", "#n/a", "<na>", "undefined"}
 
+# Most cells are plain, and a long table is read much sooner if those skip the other checks.
+_PLAIN = re.compile(r"[0-9]{1,15}(?:\.[0-9]+)?")
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPS = {mark: rf"[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+" for mark in ".,"}
 _GROUPED = {mark: re.compile(rf"\+?{groups}") for mark, groups in _GROUPS.items()}
@@ -22,6 +24,8 @@ _GROUP_SPACE = re.compile(r"(?<=\d)[\s'’_](?=\d{3}(?!\d))")
 
 def bare(cell: str) -> str:
     """Without Markdown's emphasis, a standard deviation, or spaces between thousands."""
+    if _PLAIN.fullmatch(cell):
+        return cell
     return _GROUP_SPACE.sub("", _SPREAD.sub("", cell.translate(_FULL_WIDTH))).strip().strip("*`'").strip()
 
 
@@ -43,6 +47,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def read_number(number: str, mark: str | None, whole: bool) -> float:
     """`mark` is the file's decimal mark, if it shows one. An error's text goes on from "Line 2 has 1,200, "."""
+    if _PLAIN.fullmatch(number) and ("." not in number or (mark == "." and not whole)):
+        return float(number)
     marks = _possible_marks(number)
     if not marks:
         raise InputError("which must be a number from 0 up, in the column's unit.")

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Self
 
 from emulator.errors import InputError
@@ -20,6 +21,7 @@ def inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
 
 
+@lru_cache(1024)
 def label_key(label: str) -> str:
     """The same for labels that differ only in letter case, Unicode form or spacing."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split())

@@ -21,12 +21,15 @@ _UNIX_TIME_FROM_MS = 1e11
 
 
 def _could_be_header(keys: set[str]) -> bool:
-    """Many tables have a column of times. One of events has no rates or totals, and says what arrives."""
-    has_totals = keys & {*columns.RATE, *columns.OUTPUT_TOKENS} or time_columns(keys, columns.TTFT)
+    """Many tables have a column of times. One of events says what arrives, or at least has no rates or totals."""
+    if time_columns(keys, columns.TTFT):
+        return False
+    has_totals = keys & {*columns.RATE, *columns.OUTPUT_TOKENS}
     has_rate = any("_per_s" in key for key in keys)
     times = time_columns(keys, _TIME)
     is_about_events = keys & _OUTPUT or "t_ms" in keys or keys <= {*times, *columns.RUN, "", "index", "channel"}
-    return bool(times and is_about_events) and not has_totals and not has_rate
+    has_text = keys & {"text", "token", "content"}
+    return bool(times and is_about_events and (has_text or not (has_totals or has_rate)))
 
 
 # A title may say "Time" too, so a header with a unit is looked for first.

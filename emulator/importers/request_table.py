@@ -18,7 +18,7 @@ from emulator.records.trace import MAX_RUNS, check_run_count
 NAME = "a table of requests with ttft_ms, e2e_ms and output_tokens"
 _NEEDS = "needs output_tokens, and one of e2e_ms, tpot_ms and tokens_per_s"
 _NO = {"false", "no", "n", "0", "0.0", "falsch", "faux", "falso", "nein", "non"}
-_NO_ERROR = MISSING | _NO | {"ok", "success", "no error", "no errors", "[]", "{}"}
+_NOTHING = MISSING | _NO | {"ok", "success", "no error", "no errors", "[]", "{}"}
 _WARM_UP = re.compile(r"warm[ _-]?up[ _-]?\d*")
 _STATUSES = {
     "complete": re.compile(
@@ -74,7 +74,7 @@ def _rows(sheet: Sheet) -> Iterator[dict[str, Any]]:
         "success": sheet.texts("success", "ok"),
         "error": sheet.written_texts("error", "error_msg", "error_message", "error_code", "errors", "failed"),
         "is_warm_up": [
-            label_key(flag) not in MISSING | _NO or any(_WARM_UP.fullmatch(label_key(label)) for label in row)
+            label_key(flag) not in _NOTHING or any(_WARM_UP.fullmatch(label_key(label)) for label in row)
             for flag, row in zip(flags, labels, strict=True)
         ],
     }
@@ -84,10 +84,11 @@ def _rows(sheet: Sheet) -> Iterator[dict[str, Any]]:
 def _run(row: dict[str, Any]) -> Run:
     fields = {key: row[key] for key in ("prompt_tokens", "cached_tokens")}
     fields |= {"model": row["model"] or None, "concurrency": as_concurrency(row["concurrency"])}
-    error = "" if label_key(row["error"]) in _NO_ERROR else row["error"]
+    error = "" if label_key(row["error"]) in _NOTHING else row["error"]
     status = _status(row, error)
     if status != "complete":
-        return failed(error or row["status"].strip() or "It has no times.", status, **fields)
+        says_why = not _STATUSES["complete"].fullmatch(label_key(row["status"]))
+        return failed(error or (row["status"] if says_why else ""), status, **fields)
     tpot_ms = None
     if row["e2e_ms"] is None:
         tpot_ms = 1000 / row["tokens_per_s"] if row["tpot_ms"] is None and row["tokens_per_s"] else row["tpot_ms"]
