@@ -24,6 +24,8 @@ _TOTAL = re.compile(
     r"(.*_)?(sub)?totals?|sum|summe|gesamt\w*|totale|overall|average|avg|mean|median|mittelwert|moyenne"
     r"|min|max|std(_?dev)?|stdev|p\d\d|[合总總][计計]"
 )
+_TOTAL_ANYWHERE = re.compile(r"\W*((grand |sub)?totals?|average)\W*", re.IGNORECASE)
+_LETTERS = re.compile(r"[^\W\d]")
 # A row with something in one of these columns is data, even if it says "total".
 _FREE_TEXT = {"text", "token", "content", "prompt", "prompts", "choice", "metric"}
 
@@ -196,13 +198,14 @@ def _is_data(row: list[str], keys: list[str]) -> bool:
     position = next((position for position, cell in enumerate(row) if cell.strip()), None)
     if position is None:
         return False
-    if row[position][0].isdigit() and row[position][-1].isdigit():
+    if not _LETTERS.search("".join(row)):
         return True
-    if len(keys) > 1 and [column_key(cell) for cell in row[:3]] == keys[:3]:
+    if all(column_key(cell) == key for cell, key in zip(row, keys[:3], strict=False)):
         return False
     if any(cell.strip() for key, cell in zip(keys, row, strict=False) if key in _FREE_TEXT):
         return True
-    return not _is_remark(row) and not _TOTAL.fullmatch(column_key(row[position]))
+    is_total = _TOTAL.fullmatch(column_key(row[position])) or any(map(_TOTAL_ANYWHERE.fullmatch, row))
+    return not is_total and not _is_remark(row)
 
 
 def _is_remark(row: list[str]) -> bool:

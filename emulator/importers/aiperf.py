@@ -3,14 +3,12 @@
 import math
 from typing import Any
 
-from pydantic import BaseModel
-
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
 from emulator.files.numbers import is_number
 from emulator.files.sheet import Sheet, column_key
 from emulator.files.tables import Layout
-from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
 from emulator.importers.runs import MS_PER_UNIT, failed, from_gaps, from_totals, mean_in_flight, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
@@ -22,7 +20,7 @@ _ANY_TABLE = Layout(lambda keys: "metric" in keys and keys & {"avg", "value"}, "
 _HIDDEN_REASONING = "The model reasoned without showing it. That time is in TTFT, and those tokens are left out."
 
 
-class _Figure(BaseModel):
+class _Figure(Fields):
     """A request's `value`, or a summary's statistics."""
 
     unit: AnyText = "ms"
@@ -40,7 +38,7 @@ def _ms_per(unit: str) -> float:
     return MS_PER_UNIT[unit]
 
 
-class _Figures(BaseModel):
+class _Figures(Fields):
     time_to_first_token: _Figure = at("time_to_first_token", "ttft", default=_Figure())
     time_to_first_output_token: _Figure = _Figure()
     request_latency: _Figure = _Figure()
@@ -79,7 +77,7 @@ class _Summary(_Figures):
         )
 
 
-class _Request(BaseModel):
+class _Request(Fields):
     figures: _Figures = at("metrics", default=_Figures())
     gaps: list[Number] = at("metrics.inter_chunk_latency.value", default=[])
     gap_unit: AnyText = at("metrics.inter_chunk_latency.unit", default="ms")
@@ -113,7 +111,7 @@ class _Request(BaseModel):
         return from_gaps(ttft_ms, gaps_ms, tokens, first_answer_ms=first_answer_ms, **fields)
 
 
-class _Wrapped(BaseModel):
+class _Wrapped(Fields):
     """Early releases keep a summary's figures one level down."""
 
     records: _Summary

@@ -1,12 +1,10 @@
 """llama-batched-bench, and ik_llama.cpp's llama-sweep-bench, as a table or JSON Lines. Times are in seconds."""
 
-from pydantic import BaseModel
-
 from emulator.errors import InputError
 from emulator.files.numbers import is_number
 from emulator.files.sheet import Sheet
 from emulator.files.tables import Layout
-from emulator.importers.result_file import Number, ResultFile
+from emulator.importers.result_file import Fields, Number, ResultFile
 from emulator.importers.runs import from_totals
 from emulator.records.run import Run
 from emulator.validation import validate
@@ -17,7 +15,7 @@ _TABLE = Layout(lambda keys: keys >= {"pp", "tg", "n_kv", "t_pp_s", "t_tg_s"}, "
 _COUNT_COLUMNS = {"pp": "pp", "tg": "tg", "pl": "b", "n_kv": "n_kv"}
 
 
-class _Test(BaseModel):
+class _Test(Fields):
     pp: int
     tg: int
     pl: int | None = None

@@ -2,17 +2,15 @@
 
 from typing import Any
 
-from pydantic import BaseModel
-
 from emulator.analysis.load import note_concurrency
-from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
 from emulator.importers.runs import as_concurrency, failed, from_totals, summary_note
 from emulator.records.run import Run
 
 NAME = "guidellm"
 
 
-class _Request(BaseModel):
+class _Request(Fields):
     # The second of each pair of names is from before version 0.4.
     start: Number | None = at("info.timings.request_start", "start_time")
     first: Number | None = at("info.timings.first_token_iteration", "first_token_time")
@@ -42,7 +40,7 @@ class _Request(BaseModel):
         return 1000 * (timestamp - self.start) if self.start and timestamp else None
 
 
-class _Medians(BaseModel):
+class _Medians(Fields):
     """What was not measured, such as TTFT without streaming, is 0."""
 
     ttft_ms: Number = at("time_to_first_token_ms.successful.median", default=0)
@@ -64,7 +62,7 @@ class _Medians(BaseModel):
         )
 
 
-class _Benchmark(BaseModel):
+class _Benchmark(Fields):
     model: AnyText | None = at("config.backend.model", "worker.backend_model")
     strategy: AnyText = at("config.strategy.type_", "args.strategy.type_", default="")
     warmup_value: Number | None = at("config.warmup.value")
@@ -107,7 +105,7 @@ class _Benchmark(BaseModel):
         return sorted(runs, key=lambda run: run.started_at_ms or 0)
 
 
-class _Report(BaseModel):
+class _Report(Fields):
     benchmarks: list[_Benchmark]
 
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
-from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
 from emulator.importers.runs import failed, from_totals
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
@@ -23,14 +23,14 @@ _UNTIMED = "This HAR has no time for each event, so it gives E2E but no TTFT or 
 _NOT_STREAMED = "A reply that was not streamed gives E2E but no TTFT or pace."
 
 
-class _Message(BaseModel):
+class _Message(Fields):
     time: Number
     """Unix seconds."""
     data: AnyText | None = None
     """Chrome leaves it out of a sanitised HAR."""
 
 
-class _WholeReply(BaseModel):
+class _WholeReply(Fields):
     text: AnyText = at(
         "choices.0.message.content",
         "choices.0.text",
@@ -48,7 +48,7 @@ class _WholeReply(BaseModel):
     )
 
 
-class _Entry(BaseModel):
+class _Entry(Fields):
     started: AwareDatetime = at("startedDateTime", default=...)
     total_ms: float = at("time", default=0)
     method: AnyText = at("request.method", default="")
@@ -85,7 +85,7 @@ class _Entry(BaseModel):
         }
 
 
-class _Archive(BaseModel):
+class _Archive(Fields):
     entries: list[_Entry] = at("log.entries", default=[])
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from emulator.errors import InputError
 from emulator.files.numbers import is_number
 from emulator.files.sheet import Sheet, column_key, label_key
 from emulator.files.tables import Layout
 from emulator.importers import llama_benchy
-from emulator.importers.result_file import AnyText, Number, ResultFile
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile
 from emulator.importers.runs import from_totals
 from emulator.records.event import Count
 from emulator.records.run import Run
@@ -28,7 +28,7 @@ _TEST_NAME = re.compile(
     rf"(?:_d_?(?P<depth>\d{{1,9}}))?(?:_(?:{_RATE}))?"
 )
 _RATE_COLUMN = re.compile(rf"(?:.+_)?(?:{_RATE})(?:_.+)?")
-_DERIVED_COLUMN = re.compile(r"std|speed_?up|ratio|diff|delta|change|gain|improve|samples|_ns$|^test|notes?$")
+_DERIVED_COLUMN = re.compile(r"(^|_)(std|speed_?up|ratio|diff|delta|δ|change|gain|improve|samples)|_ns$|^test|notes?$")
 _ROW = re.compile(r"\| *(?:pp|tg) ?\d+ *\|")
 _COUNT_COLUMNS = ("n_prompt", "n_gen", "n_depth")
 
@@ -47,7 +47,7 @@ class _Result(NamedTuple):
     settings: dict[str, str]
 
 
-class _Record(BaseModel):
+class _Record(Fields):
     model_config = ConfigDict(extra="allow")
     n_prompt: Count = 0
     n_gen: Count = 0

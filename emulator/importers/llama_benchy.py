@@ -2,12 +2,10 @@
 
 import re
 
-from pydantic import BaseModel
-
 from emulator.errors import InputError
 from emulator.files.sheet import Sheet, column_key
 from emulator.files.tables import Layout
-from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
 from emulator.importers.runs import from_totals
 from emulator.records.run import Run
 
@@ -19,7 +17,7 @@ _TEST_NAME = re.compile(
 _OWN_COLUMNS = ("e2e_ttft", "ttfr", "est_ppt", "t_per_s_req", "peak_t_per_s")
 
 
-class _Test(BaseModel):
+class _Test(Fields):
     concurrency: int = 1
     context_size: int = 0
     prompt_size: int = 0
@@ -44,7 +42,7 @@ class _Test(BaseModel):
         )
 
 
-class _Report(BaseModel):
+class _Report(Fields):
     model: AnyText | None = None
     prefix_caching_enabled: bool = False
     benchmarks: list[_Test]

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from pydantic import BaseModel
-
 from emulator.errors import InputError
-from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
 from emulator.importers.runs import failed, from_totals, mean_in_flight, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
@@ -13,7 +11,7 @@ from emulator.records.trace import check_run_count
 NAME = "llmperf"
 
 
-class _Result(BaseModel):
+class _Result(Fields):
     """One request, or the medians of many."""
 
     ttft_s: Number | None = at("ttft_s", "results_ttft_s_quantiles_p50")

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, Field
 
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
 from emulator.files.sheet import column_key
-from emulator.importers.result_file import AnyText, ResultFile
+from emulator.importers.result_file import AnyText, Fields, ResultFile
 from emulator.importers.runs import failed, from_totals
 from emulator.importers.spans import Span, has_spans, read_spans
 from emulator.records.run import Run
@@ -34,7 +34,7 @@ def _named(*names: str) -> Any:
     return Field(None, validation_alias=AliasChoices(*names))
 
 
-class _Call(BaseModel):
+class _Call(Fields):
     model: AnyText | None = _named("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id")
     ttft_s: _Amount = _named(
         "gen_ai.response.time_to_first_chunk", "gen_ai.latency.time_to_first_token", "gen_ai.server.time_to_first_token"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from emulator.errors import InputError
@@ -68,7 +69,7 @@ def _rows(sheet: Sheet) -> Iterator[dict[str, Any]]:
         "output_tokens": counts(sheet, *columns.OUTPUT_TOKENS, "tokens"),
         "prompt_tokens": counts(sheet, *columns.PROMPT_TOKENS),
         "cached_tokens": counts(sheet, "cached_tokens"),
-        "concurrency": sheet.numbers("concurrency"),
+        "concurrency": list(accumulate(sheet.numbers("concurrency"), _or_above)),
         "model": sheet.labels("model"),
         "status": sheet.texts("status", "status_code", "http_status"),
         "success": sheet.texts("success", "ok"),
@@ -79,6 +80,11 @@ def _rows(sheet: Sheet) -> Iterator[dict[str, Any]]:
         ],
     }
     return (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
+
+
+def _or_above(above: float | None, value: float | None) -> float | None:
+    """A blank is the value above, as under a spreadsheet's merged cell."""
+    return above if value is None else value
 
 
 def _run(row: dict[str, Any]) -> Run:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic_core import PydanticUseDefault
 
 from emulator.errors import InputError
 from emulator.files.reading import json_error
@@ -24,6 +25,18 @@ _VALUE_HERE = re.compile(rf"[\s,]*+{_OPENING}")
 _VALUE_ON_A_LATER_LINE = re.compile(rf"\n{_OPENING}")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
 _MOST_LINES_NAMED = 5
+
+
+class Fields(BaseModel):
+    """Another tool's JSON, in which a null means the same as a missing field."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _null_is_missing(cls, value: Any, info: ValidationInfo) -> Any:
+        field = cls.model_fields.get(info.field_name or "") if value is None else None
+        if field and not field.is_required():
+            raise PydanticUseDefault()
+        return value
 
 
 def at(*paths: str, default: Any = None) -> Any:

@@ -7,10 +7,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
 from emulator.errors import InputError
-from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
 from emulator.importers.runs import failed, from_totals
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
@@ -27,7 +25,7 @@ def from_server_times(prompt_ms: float | None, generation_ms: float, tokens: flo
     return from_totals(prompt_ms or None, e2e_ms, tokens, tpot_ms=tpot_ms, notes=[_NOTE], **fields)
 
 
-class _Chunk(BaseModel):
+class _Chunk(Fields):
     """A whole reply, or a piece of a streamed one."""
 
     id: AnyText = ""

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from emulator.importers.result_file import AnyText, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, ResultFile, at
 from emulator.validation import validate
 
 _CONTAINERS = (
@@ -47,12 +47,12 @@ def _unwrapped(value: Any) -> Any:
 _UnixMs = Annotated[float, BeforeValidator(_unix_ms), Field(ge=0, le=1e15)]
 
 
-class SpanEvent(BaseModel):
+class SpanEvent(Fields):
     name: AnyText = ""
     time_ms: _UnixMs | None = at("timeUnixNano", "time_unix_nano", "timestamp_ns", "timestamp")
 
 
-class Span(BaseModel):
+class Span(Fields):
     name: AnyText = at("name", "operationName", default="")
     trace_id: AnyText = at("traceId", "traceID", "trace_id", "context.trace_id", default="")
     span_id: AnyText = at("spanId", "spanID", "span_id", "context.span_id", default="")

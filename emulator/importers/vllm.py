@@ -3,12 +3,10 @@
 import re
 from typing import Any
 
-from pydantic import BaseModel
-
 from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
 from emulator.files.sheet import column_key
-from emulator.importers.result_file import AnyText, Number, ResultFile, at
+from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
 from emulator.importers.runs import as_concurrency, failed, from_gaps, from_totals, mean_in_flight, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
@@ -19,7 +17,7 @@ _TITLE = "Serving Benchmark Result"
 _PRINTED_FIGURE = re.compile(r"([A-Z][\w ()/]{3,50}): +(\d+(?:\.\d+)?)[ \t]*$", re.MULTILINE)
 
 
-class _Summary(BaseModel):
+class _Summary(Fields):
     """Where a field has several names, the last is the printed one."""
 
     model: AnyText | None = at("model_id", "server_info.model_path")
@@ -28,7 +26,7 @@ class _Summary(BaseModel):
     failed: Number = at("failed", "failed_requests", default=0)
     duration_s: Number = at("duration", "benchmark_duration_s", default=0)
     request_throughput: Number = 0
-    concurrency: Number | None = None
+    concurrency: Any = None
     total_input_tokens: Number = 0
     total_output_tokens: Number = at("total_output_tokens", "total_generated_tokens", default=0)
     median_ttft_ms: Number | None = None
@@ -37,6 +35,11 @@ class _Summary(BaseModel):
     mean_ttft_ms: Number | None = None
     mean_tpot_ms: Number | None = None
     mean_e2e_ms: Number | None = at("mean_e2el_ms", "mean_e2e_latency_ms")
+
+    @property
+    def stated_mean_in_flight(self) -> float | None:
+        """SGLang writes a fraction here. People also use the name for their cap, with vLLM's --metadata."""
+        return self.concurrency if isinstance(self.concurrency, float) and 0 < self.concurrency < 1e9 else None
 
     def run(self) -> Run:
         errors = self.failed or max(self.num_prompts - self.completed, 0)
@@ -57,7 +60,7 @@ class _Summary(BaseModel):
             tpot_ms=self.median_tpot_ms or self._token_weighted_tpot_ms(tokens),
             prompt_tokens=round(self.total_input_tokens / self.completed) or None,
             model=self.model,
-            concurrency=as_concurrency(self.concurrency) or mean_in_flight(requests_per_s, mean_e2e_ms),
+            concurrency=as_concurrency(self.stated_mean_in_flight) or mean_in_flight(requests_per_s, mean_e2e_ms),
             notes=[f"{summary_note(self.completed, errors)} --save-detailed or --output-details keeps every request."],
         )
 
@@ -68,7 +71,7 @@ class _Summary(BaseModel):
         return max(self.mean_e2e_ms - self.mean_ttft_ms, 0) / (tokens - 1)
 
 
-class _Details(BaseModel):
+class _Details(Fields):
     ttfts: list[Number | None] = []
     itls: list[list[Number]] = []
     input_lens: list[int] = []
@@ -86,11 +89,11 @@ class _Details(BaseModel):
         runs = [_request(row, summary.model) for row in rows]
         if self.start_times:
             # They are on the client's own monotonic clock: good for overlap, but not Unix time.
-            note_concurrency(runs, [1 + 1000 * start for start in self.start_times])
+            note_concurrency(runs, [1000 * start for start in self.start_times])
         elif summary.duration_s:
             busy_s = sum(run.metrics.e2e_ms or 0 for run in runs) / 1000
             for run in runs:
-                run.concurrency = as_concurrency(summary.concurrency or busy_s / summary.duration_s)
+                run.concurrency = as_concurrency(summary.stated_mean_in_flight or busy_s / summary.duration_s)
         return runs
 
 

@@ -25,6 +25,7 @@ HEAD = "ttft_ms,e2e_ms,output_tokens"
         "TTFT\n\nTTFT (ms),Output tokens,E2E (s)\n1200 ms,50 tokens,3.5s\n\nMeasured on a quiet Monday,,",
         f"{HEAD}\n# first try, cold\n1200,3500,50",
         f"run,{HEAD}\nwarm-up,9000,9900,50\na,1200,3500,50\na Total,1200,3500,50\nGrand Total,1200,3500,50",
+        f"{HEAD},run\n1200,3500,50,a\n1200,3500,50,Grand Total",
         f"id,run,{HEAD}\n1,a,1200,3500,50\n,Average:,1200,3500,50",
         "Prose.\n" * 200 + "| ttft_ms | output_tokens | tokens/s |\n|-|-|-|\n| **1200** | 50 | 21.30435 |\n\nMore.",
     ],
@@ -77,6 +78,11 @@ def test_merged_and_respelled_labels_are_one_run(load):
 @pytest.mark.parametrize("text", ['t_ms, text\n1, a\n2,  b\n3, ", c"', 't_ms,text\n1,a\n2, b\n3,", c"'])
 def test_a_tokens_space_is_told_from_padding(load, text):
     assert load(text)[0].text == "a b, c"
+
+
+def test_a_merged_load_holds_for_the_rows_under_it(load):
+    runs = load(f"model,concurrency,{HEAD}\nBig,4,1,2,3\n,,1,2,3\nBIG,2.5,1,2,3")
+    assert figures(runs, "model", "concurrency") == [("Big", 4), ("Big", 4), ("Big", 2.5)]
 
 
 def test_a_table_from_excel(load):

@@ -27,6 +27,7 @@ SUMMARY = ("prompt_tokens", "ttft_ms", "tokens_per_s", "concurrency")
 
 def test_a_vllm_summary_saved_or_printed(load):
     assert figures(load(VLLM), *SUMMARY) == [(300, 200, 50, 3)]
+    assert figures(load(VLLM | {"concurrency": "64", "failed": None}), *SUMMARY) == [(300, 200, 50, 3)]
     assert figures(load(PRINTED * 2), *SUMMARY) == [(300, 200, 50, 3)] * 2
 
 
@@ -65,6 +66,7 @@ AIPERF_FIGURES = {
     "output_sequence_length": {"unit": "tokens", "avg": 101, "p50": 101},
     "usage_prompt_cache_read_tokens": {"unit": "tokens", "avg": 64, "p50": 64},
     "request_throughput": {"unit": "requests/sec", "avg": 2},
+    "error_request_count": None,
 }
 AIPERF_CSV = """Metric,avg,min,p50
 Time to First Token (ms),315.00,1.00,300.00
