@@ -9,7 +9,7 @@ from emulator.files.numbers import is_number
 from emulator.files.sheet import Sheet, column_key
 from emulator.files.tables import Layout
 from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
-from emulator.importers.runs import MS_PER_UNIT, failed, from_gaps, from_totals, mean_in_flight, summary_note
+from emulator.importers.runs import MS_PER_UNIT, concurrency_at_rate, failed, from_gaps, from_totals, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
 from emulator.validation import validate
@@ -70,7 +70,7 @@ class _Summary(_Figures):
             self.output_sequence_length.value,
             tpot_ms=self.inter_token_latency.value_ms,
             first_answer_ms=self.time_to_first_output_token.value_ms,
-            concurrency=mean_in_flight(self.request_throughput.avg, (latency.avg or 0) * _ms_per(latency.unit)),
+            concurrency=concurrency_at_rate(self.request_throughput.avg, (latency.avg or 0) * _ms_per(latency.unit)),
             model=", ".join(self.model_names) or None,
             notes=[f"{note} profile_export.jsonl has every request."],
             **self.run_fields(),

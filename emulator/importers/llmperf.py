@@ -4,7 +4,7 @@ from typing import Any
 
 from emulator.errors import InputError
 from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
-from emulator.importers.runs import failed, from_totals, mean_in_flight, summary_note
+from emulator.importers.runs import concurrency_at_rate, failed, from_totals, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
 
@@ -36,7 +36,7 @@ class _Result(Fields):
             raise InputError("A complete request needs ttft_s and end_to_end_latency_s.")
         if self.complete:
             # Each client always has a request under way, so their number will do if the rate is not there.
-            concurrency = mean_in_flight(self.requests_per_min / 60, 1000 * self.mean_e2e_s) or self.clients
+            concurrency = concurrency_at_rate(self.requests_per_min / 60, 1000 * self.mean_e2e_s) or self.clients
             fields |= {"concurrency": concurrency, "notes": [summary_note(self.complete, self.errors)]}
         return from_totals(1000 * self.ttft_s, 1000 * self.e2e_s, self.output_tokens, model=self.model, **fields)
 

@@ -86,7 +86,7 @@ def summary_note(complete: float, errors: float) -> str:
     return f"A summary: one run stands for the medians of {complete:,.0f} requests, and {errors:,.0f} more failed."
 
 
-def mean_in_flight(requests_per_s: float | None, mean_e2e_ms: float | None) -> float | None:
+def concurrency_at_rate(requests_per_s: float | None, mean_e2e_ms: float | None) -> float | None:
     """Little's law. A request is never less than alone, however idle the server is between requests."""
     return as_concurrency(requests_per_s * mean_e2e_ms / 1000) if requests_per_s and mean_e2e_ms else None
 

@@ -7,7 +7,7 @@ from emulator.analysis.load import note_concurrency
 from emulator.errors import InputError
 from emulator.files.sheet import column_key
 from emulator.importers.result_file import AnyText, Fields, Number, ResultFile, at
-from emulator.importers.runs import as_concurrency, failed, from_gaps, from_totals, mean_in_flight, summary_note
+from emulator.importers.runs import as_concurrency, concurrency_at_rate, failed, from_gaps, from_totals, summary_note
 from emulator.records.run import Run
 from emulator.records.trace import check_run_count
 from emulator.validation import validate
@@ -60,7 +60,7 @@ class _Summary(Fields):
             tpot_ms=self.median_tpot_ms or self._token_weighted_tpot_ms(tokens),
             prompt_tokens=round(self.total_input_tokens / self.completed) or None,
             model=self.model,
-            concurrency=as_concurrency(self.stated_mean_in_flight) or mean_in_flight(requests_per_s, mean_e2e_ms),
+            concurrency=as_concurrency(self.stated_mean_in_flight) or concurrency_at_rate(requests_per_s, mean_e2e_ms),
             notes=[f"{summary_note(self.completed, errors)} --save-detailed or --output-details keeps every request."],
         )
 
