@@ -18,7 +18,16 @@ LARGE_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LIGHT_LARGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 DEFAULT_SHARE = 0.2
+DEFAULT_QUALITY = 0.75
 MAX_PROMPT_CHARACTERS = 1_000_000
+
+_MODE_BY_SETTING: dict[str, Mode] = {
+    "draft": "speculative",
+    "draft_length": "speculative",
+    "draft_head": "speculative",
+    "quality": "cascade",
+    "target_tps": "routed",
+}
 
 
 class ModelSpec(Settings):
@@ -89,6 +98,9 @@ class Routing(Settings):
     router: str = Field(default="mlp", min_length=1, title="Router")
     threshold: float | None = Field(default=None, ge=0, le=1, title="Threshold")
     share: float | None = Field(default=None, ge=0, le=1, title="Share")
+    target_tps: float | None = Field(default=None, ge=0.01, le=1_000_000, title="The pace to hold")
+    quality: float | None = Field(default=None, ge=0, le=1, title="Quality")
+    """The cascade's dial, from the small model's text at 0 to the large model's at 1."""
     tokens_per_call: int = Field(default=1, ge=1, le=64, title="Tokens per call")
     on_failure: Literal["fail", "small"] = Field(default="fail", title="What a failed call does")
     """Both are for a large model on a server."""
@@ -97,6 +109,11 @@ class Routing(Settings):
     def _one_way_to_set_the_threshold(self) -> Self:
         if self.threshold is not None and self.share is not None:
             raise ValueError("Give a threshold or a share, not both: a share picks the threshold.")
+        given = [self.threshold, self.share, self.target_tps, self.quality]
+        if sum(1 for value in given if value is not None) > 1:
+            raise ValueError(
+                "Give only one of a threshold, a share, a pace to hold and a quality: each sets the others."
+            )
         return self
 
 
@@ -140,7 +157,7 @@ class Generation(Settings):
     def with_options(self, **options: Any) -> Self:
         """With settings under the flat names that the command line, the page and `Engine` give them.
 
-        Any setting of the draft asks for speculation, unless a mode is named.
+        Unless a mode is named, it follows from settings that only one mode has.
         """
         mode = options.pop("mode", None) or implied_mode(options) or self.mode
         if precision := options.pop("precision", None):
@@ -155,6 +172,17 @@ class Generation(Settings):
             parts[name] = part.changed(**{key: options.pop(key) for key in type(part).model_fields if key in options})
         return self.changed(mode=mode, **parts, **options)
 
+    @model_validator(mode="after")
+    def _settings_suit_the_mode(self) -> Self:
+        """A pace or a quality that was silently ignored would pass for one that was met."""
+        if self.routing.target_tps is not None and self.mode != "routed":
+            raise ValueError(f"Only routing can hold a pace, and the mode is {self.mode}. Leave out one of the two.")
+        if self.routing.quality is not None and self.mode != "cascade":
+            raise ValueError(f"Quality is the cascade's dial, and the mode is {self.mode}. Leave out one of the two.")
+        if self.mode == "cascade" and (self.routing.threshold is not None or self.routing.share is not None):
+            raise ValueError("A cascade is set by its quality, not by a threshold or a share.")
+        return self
+
     @field_validator("mode", mode="before")
     @classmethod
     def _other_names(cls, mode: object) -> object:
@@ -162,8 +190,7 @@ class Generation(Settings):
 
 
 def implied_mode(options: Mapping[str, Any]) -> Mode | None:
-    drafts = any(options.get(name) is not None for name in ("draft", "draft_length", "draft_head"))
-    return "speculative" if drafts else None
+    return next((mode for name, mode in _MODE_BY_SETTING.items() if options.get(name) is not None), None)
 
 
 def check_prompt(prompt: str) -> None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from emulator.records.event import Count, Milliseconds, Record
 
-Mode = Literal["small", "large", "routed", "speculative"]
+Mode = Literal["small", "large", "routed", "cascade", "speculative"]
 """Each is implemented by the module of the same name in `routing.modes`."""
 Role = Literal["small", "large"]
 

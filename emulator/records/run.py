@@ -26,6 +26,8 @@ class RunSettings(TypedDict, total=False):
     max_tokens: int
     router: str
     threshold: float
+    target_tps: float
+    quality: float
     remote_model: str
     draft: str
     draft_length: int | None

@@ -61,6 +61,8 @@ class Engine:
         chat: bool = True,
         backend: Backend | None = None,
         large_backend: Backend | None = None,
+        target_tps: float | None = None,
+        quality: float | None = None,
     ) -> None:
         """With a `backend` or a `large_backend` of your own, that model's name supplies only the tokenizer."""
         generation = Generation(mode="routed" if large or large_backend else "small").with_options(
@@ -73,6 +75,8 @@ class Engine:
             router=router,
             share=share,
             threshold=threshold,
+            target_tps=target_tps,
+            quality=quality,
             draft=draft,
             draft_length=draft_length,
             draft_head=draft_head,
@@ -110,7 +114,7 @@ class Engine:
         self.models = dict(self.policy.models)
         first = next(iter(self.models.values()))
         self.tokenizer = first.tokenizer
-        self.settings = RunSettings(mode=generation.mode, chat=generation.chat) | prepared.settings
+        self.settings = RunSettings(mode=self.policy.mode, chat=generation.chat) | prepared.settings
         self.notes = [*prepared.notes, *(note for model in self.models.values() for note in model.notes)]
         if generation.chat and not self.tokenizer.has_chat_template:
             self.notes.append(f"{first.name} has no chat template, so the prompt is continued as it is.")

@@ -11,7 +11,7 @@ from routing.settings import Sampling
 def pick_token(logits: Floats, sampling: Sampling, context: Sequence[int], draw: float) -> int:
     """`draw` is uniform in [0, 1). Two models given one draw agree as far as their distributions do."""
     if sampling.temperature == 0:
-        return int(_penalized(logits, sampling.repetition_penalty, context).argmax())
+        return int(penalized(logits, sampling.repetition_penalty, context).argmax())
     return draw_from(distribution(logits, sampling, context), draw)
 
 
@@ -22,7 +22,7 @@ def draw_from(weights: np.ndarray, draw: float) -> int:
 
 def distribution(logits: Floats, sampling: Sampling, context: Sequence[int]) -> np.ndarray:
     """Probabilities after the penalty, temperature, top-k and top-p, in that order."""
-    scores = _penalized(logits, sampling.repetition_penalty, context).astype(np.float64)
+    scores = penalized(logits, sampling.repetition_penalty, context).astype(np.float64)
     weights = np.exp((scores - scores.max()) / max(sampling.temperature, 1e-6))
     if 0 < sampling.top_k < len(weights):
         weights[weights < np.partition(weights, -sampling.top_k)[-sampling.top_k]] = 0
@@ -33,10 +33,10 @@ def distribution(logits: Floats, sampling: Sampling, context: Sequence[int]) -> 
     return weights / weights.sum()
 
 
-def _penalized(logits: Floats, penalty: float, context: Sequence[int]) -> Floats:
+def penalized(logits: Floats, penalty: float, context: Sequence[int]) -> Floats:
     if penalty == 1:
         return logits
     seen = np.array(context)
-    penalized = logits.copy()
-    penalized[seen] = np.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
-    return penalized
+    scores = logits.copy()
+    scores[seen] = np.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
+    return scores

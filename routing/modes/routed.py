@@ -1,7 +1,7 @@
 """Routing: the small model proposes each token, and the large one writes those that the router doubts."""
 
 import random
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,16 +9,19 @@ from emulator.errors import TokenpaceError
 from emulator.progress import Progress
 from emulator.records.call import Mode, ModelCall, Role
 from emulator.records.run import RunSettings
+from routing.drafting.costs import VERIFY_WIDTHS, step_costs_ms
+from routing.drafting.planning import StepCosts
 from routing.engine.policy import Choice, Decision, Decisions, Emit, Forward, RequestView
 from routing.engine.sampler import pick_token
 from routing.loading.model import Model, check_same_tokens
 from routing.modes import PreparedMode, Resources
-from routing.router.choosing import choose_router, choose_threshold
+from routing.router.choosing import ChosenRouter, choose_router, choose_threshold, thresholds_by_share
 from routing.router.citer import CiterRouter
+from routing.router.pacing import FixedThreshold, Pacer, PaceTarget
 from routing.router.remote import RemoteModel, RemoteTokens
 from routing.router.rules import Router
 from routing.router.scores import calibration_scores
-from routing.settings import Generation, Routing
+from routing.settings import Generation, ModelPair, Routing
 
 # Every score is below a threshold of 1, so 1 means the large model alone.
 _HIGHEST_SCORE = 1 - 1e-6
@@ -42,7 +45,7 @@ class Routed:
     small: Model
     large: Model | RemoteModel
     router: Router
-    threshold: float
+    threshold: float | PaceTarget
     routing: Routing = field(default_factory=Routing)
     mode: Mode = "routed"
 
@@ -52,30 +55,36 @@ class Routed:
 
     def decode(self, request: RequestView) -> Decisions:
         rng = random.Random(request.seed)
-        server_has_read = 0
+        pacer = Pacer(self.threshold) if isinstance(self.threshold, PaceTarget) else FixedThreshold(self.threshold)
+        large_has_read = 0
         while True:
             output = yield Forward("small")
             draw = rng.random()
             token_id = pick_token(output.logits[0], request.sampling, request.token_ids, draw)
             started_ms = request.elapsed_ms()
             proposal = _Proposal(token_id, min(self.router(output.logits[0], output.hidden[0]), _HIGHEST_SCORE), draw)
-            spent_ms = {"router": request.elapsed_ms() - started_ms}
-            if proposal.score >= self.threshold:
+            proposed_ms = request.elapsed_ms()
+            spent_ms = {"router": proposed_ms - started_ms}
+            unread = len(request.token_ids) - large_has_read
+            is_doubted = proposal.score < pacer.threshold(request, unread)
+            if not is_doubted or (
+                isinstance(self.large, RemoteModel) and not self.large.can_continue(request.token_ids)
+            ):
                 yield Emit([proposal.kept()], spent_ms)
-            elif isinstance(self.large, Model):
+                continue
+            if isinstance(self.large, RemoteModel):
+                choices, call = yield from self._ask_server(self.large, request, proposal, unread)
+            else:
                 output = yield Forward("large")
                 token_id = pick_token(output.logits[0], request.sampling, request.token_ids, draw)
-                yield Emit([proposal.replaced_by(token_id)], spent_ms)
-            elif self.large.can_continue(request.token_ids):
-                choices, call = yield from self._ask_server(self.large, request, proposal, server_has_read)
-                if call.tokens_written:
-                    server_has_read = len(request.token_ids) + call.tokens_written - 1
-                yield Emit(choices, spent_ms, call)
-            else:
-                yield Emit([proposal.kept()], spent_ms)
+                choices, call = [proposal.replaced_by(token_id)], None
+            if not choices[0].fallback:
+                large_has_read = len(request.token_ids) + len(choices) - 1
+            pacer.called(request, unread, request.elapsed_ms() - proposed_ms)
+            yield Emit(choices, spent_ms, call)
 
     def _ask_server(
-        self, server: RemoteModel, request: RequestView, proposal: _Proposal, has_read: int
+        self, server: RemoteModel, request: RequestView, proposal: _Proposal, unread: int
     ) -> Generator[Decision, Any, tuple[list[Choice], ModelCall]]:
         started_ms = request.elapsed_ms()
         reply: RemoteTokens = yield server.ask(
@@ -84,7 +93,7 @@ class Routed:
         call = ModelCall(
             model="large",
             position=request.tokens_written,
-            tokens_read=len(request.token_ids) - has_read,
+            tokens_read=unread,
             tokens_written=len(reply.token_ids),
             ms=round(reply.large_ms, 3),
             network_ms=round(max(0, request.elapsed_ms() - started_ms - reply.large_ms), 3),
@@ -102,7 +111,6 @@ def local_roles(generation: Generation) -> list[Role]:
 
 
 def prepare(resources: Resources) -> PreparedMode:
-    """What can be refused without weights is checked first, before a long download."""
     models, routing = resources.generation.models, resources.generation.routing
     settings = RunSettings()
     server = None
@@ -111,19 +119,44 @@ def prepare(resources: Resources) -> PreparedMode:
         server = RemoteModel(models, resources.load("small").tokenizer)
         settings["remote_model"] = server.name
         models = models.changed(large=server.name)
-    else:
-        check_same_tokens(models.spec("small"), models.spec("large"))
-    chosen = choose_router(routing.router, models)
+    chosen = load_router(resources, models)
     small = resources.load("small")
     large = server or resources.load("large")
-    if isinstance(chosen.router, CiterRouter) and (hidden_size := getattr(small.backend, "hidden_size", None)):
-        chosen.router.check_hidden_size(hidden_size, small.name)
+    settings["router"] = chosen.name
+    notes = [*(server.notes if server else ()), *chosen.notes]
 
     def sample_scores() -> list[float]:
         resources.on_progress(Progress("Finding the threshold for this share"))
         return calibration_scores(resources.batcher, small, chosen.router)
 
-    threshold = choose_threshold(routing, chosen.router, sample_scores)
-    settings |= RunSettings(router=chosen.name, threshold=threshold)
-    notes = [*(server.notes if server else ()), *chosen.notes]
+    threshold: float | PaceTarget
+    if routing.target_tps is None:
+        threshold = settings["threshold"] = choose_threshold(routing, chosen.router, sample_scores)
+    else:
+        threshold = _pace_target(
+            resources, small, large, routing.target_tps, thresholds_by_share(chosen.router, sample_scores)
+        )
+        settings["target_tps"] = routing.target_tps
+        notes += threshold.warnings()
     return PreparedMode(Routed(small, large, chosen.router, threshold, routing), settings, notes)
+
+
+def load_router(resources: Resources, models: ModelPair) -> ChosenRouter:
+    """What can be refused without weights is checked first, before a long download."""
+    if not resources.generation.models.large_is_remote:
+        check_same_tokens(models.spec("small"), models.spec("large"))
+    chosen = choose_router(resources.generation.routing.router, models)
+    small = resources.load("small")
+    if isinstance(chosen.router, CiterRouter) and (hidden_size := getattr(small.backend, "hidden_size", None)):
+        chosen.router.check_hidden_size(hidden_size, small.name)
+    return chosen
+
+
+def _pace_target(
+    resources: Resources, small: Model, large: Model | RemoteModel, tokens_per_s: float, thresholds: Sequence[float]
+) -> PaceTarget:
+    def costs(model: Model, widths: tuple[int, ...]) -> list[float]:
+        return step_costs_ms(resources.batcher, model, widths, resources.on_progress, resources.refresh)
+
+    large_ms = costs(large, VERIFY_WIDTHS) if isinstance(large, Model) else [large.call_ms] * 2
+    return PaceTarget(tokens_per_s, thresholds, costs(small, (1, 16))[0], StepCosts(large_ms, {}))

@@ -56,19 +56,20 @@ def choose_router(name: str, models: ModelPair) -> ChosenRouter:
 
 
 def choose_threshold(routing: Routing, router: Router, sample_scores: Callable[[], Sequence[float]]) -> float:
-    """A trained router's card maps shares to thresholds. A rule's scores are sampled on the spot."""
     if routing.threshold is not None:
         return routing.threshold
     share = DEFAULT_SHARE if routing.share is None else routing.share
     if share in (0, 1) or router is RULES["random"]:
         return share
-    if isinstance(router, MlpRouter):
-        thresholds = router.card.thresholds
-        threshold = np.interp(share, np.linspace(0, 1, len(thresholds)), thresholds)
-    else:
-        threshold = np.quantile(sample_scores(), share)
+    thresholds = thresholds_by_share(router, sample_scores)
+    threshold = np.interp(share, np.linspace(0, 1, len(thresholds)), thresholds)
     # Rounded here, so that the threshold shown is exactly the one used.
     return float(f"{threshold:.4g}")
+
+
+def thresholds_by_share(router: Router, sample_scores: Callable[[], Sequence[float]]) -> Sequence[float]:
+    """For evenly spaced shares from 0 to 1. A trained router's card has them, and a rule's are sampled on the spot."""
+    return router.card.thresholds if isinstance(router, MlpRouter) else sorted(sample_scores())
 
 
 @cache

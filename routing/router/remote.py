@@ -12,6 +12,7 @@ from routing.router.completion_client import Completion, CompletionClient, Refus
 from routing.settings import ModelPair, Sampling
 
 _PROBE = "In 1894, Henrik's naïve code split 雪 and 3.14159.\n\n    def f(x): return x\n\nThe capital of France is"
+_PROBE_TOKENS = 4
 _TOKENS_PER_CHARACTER = 4
 _CONTEXT_TOKENS = 4
 _REPLACEMENT = "\ufffd"
@@ -36,10 +37,10 @@ class RemoteModel:
         self.name = models.large_model or server.first_model() or "default"
         server.endpoint = server.endpoint.changed(model=self.name)
         ours, greedy = tokenizer.encode(_PROBE), Sampling()
-        by_text, by_ids = server.complete(_PROBE, 4, greedy, 0), None
+        by_text, by_ids = server.complete(_PROBE, _PROBE_TOKENS, greedy, 0), None
         if server.dialect != "ollama":
             with suppress(RefusedError):
-                by_ids = server.complete(ours, 4, greedy, 0)
+                by_ids = server.complete(ours, _PROBE_TOKENS, greedy, 0)
         # One token's difference is a beginning-of-sequence mark.
         counts_alike = by_text.prompt_tokens is None or abs(by_text.prompt_tokens - len(ours)) <= 1
         if by_ids and not (counts_alike and self._spells(by_text) and self._spells(by_ids)):
@@ -48,6 +49,8 @@ class RemoteModel:
                 "cannot continue the other's text. Choose two models that share a tokenizer."
             )
         self._takes_ids = by_ids is not None
+        self.call_ms = (by_ids or by_text).total_ms / _PROBE_TOKENS
+        """A first estimate of what a call takes."""
         self.notes = [f"Each escalation sends the whole context to {server.endpoint.address}."]
         if not self._takes_ids:
             unlike = "" if counts_alike else " Its tokenizer differs, so a call's tokens are not the small model's."
@@ -85,10 +88,10 @@ class RemoteModel:
             token_ids = (reply.token_ids if self._takes_ids else None) or self._realigned(context, reply.text)
             if not all(0 <= token_id < tokenizer.size for token_id in token_ids):
                 raise TokenpaceError(f"The server wrote a token that {tokenizer.size:,} ids do not cover: {token_ids}.")
-            if token_ids or reply.ended:
-                return token_ids + [min(tokenizer.end_ids)] * (
-                    reply.ended and not tokenizer.end_ids.intersection(token_ids)
-                )
+            if reply.ended and not tokenizer.end_ids.intersection(token_ids):
+                return [*token_ids, min(tokenizer.end_ids)]
+            if token_ids:
+                return token_ids
         raise TokenpaceError("The server wrote no text, and did not say that the reply had ended.")
 
     def _realigned(self, context: list[int], text: str) -> list[int]:

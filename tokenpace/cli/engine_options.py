@@ -9,6 +9,7 @@ from typer import Option
 
 from emulator.records.call import Mode
 from routing.settings import (
+    DEFAULT_QUALITY,
     DEFAULT_SHARE,
     LARGE_MODEL,
     LIGHT_LARGE_MODEL,
@@ -92,6 +93,16 @@ def _decoding(
     share: Annotated[
         float | None,
         Option(help="Pick the threshold that escalates about this share.", show_default=str(DEFAULT_SHARE)),
+    ] = None,
+    target_tps: Annotated[
+        float | None, Option(help="Hold this pace, in tokens a second, and spend the slack on the large model.")
+    ] = None,
+    quality: Annotated[
+        float | None,
+        Option(
+            help="A cascade: 0 is the small model, 0.5 routing, 1 the large model's text.",
+            show_default=str(DEFAULT_QUALITY),
+        ),
     ] = None,
     router: RouterOption = "mlp",
     draft: Annotated[
