@@ -9,8 +9,8 @@ from emulator.progress import OnProgress, Progress, ignore_progress
 from emulator.records.run import Run
 from emulator.text.prompts import calibration_prompts
 from emulator.timing.fit import fit
-from emulator.timing.profile import Profile, profile_json, read_profile
-from emulator.timing.twin import expected_for, expected_given_escalations
+from emulator.timing.profile import VERSION, Profile, profile_json, read_profile
+from emulator.timing.twin import twin
 from routing.contention import ran_alone
 from routing.engine.engine import Engine
 from routing.machine import describe_machine
@@ -43,7 +43,7 @@ def _still_holds(profile: Profile, engine: Engine) -> bool:
     run = engine.start(calibration_prompts()[0], sampling).result()
     if run.status != "complete" or not ran_alone(run):
         return True
-    expected = expected_given_escalations(profile, run) or expected_for(profile, run)
+    expected = twin(profile, run, told=True).metrics
     return abs((expected.e2e_ms or 0) / (run.metrics.e2e_ms or 1) - 1) < _TOLERANCE
 
 
@@ -66,6 +66,7 @@ def _profile_path(engine: Engine) -> Path:
     generation = engine.generation
     sampled = generation.sampling.temperature > 0
     key = (
+        VERSION,
         describe_machine(),
         models,
         engine.settings,

@@ -56,7 +56,9 @@ class ModelPair(Settings):
     tokenizer: str | None = None
     small_precision: Precision | None = Field(default=None, title="The small model's precision")
     large_precision: Precision | None = Field(default=None, title="The large model's precision")
-    device: str = Field(default="cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$", title="Device")
+    device: str = Field(
+        default="cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$", title="Device", examples=["cpu", "mps", "cuda", "cuda:1"]
+    )
     provider: str | None = None
     context_tokens: int = Field(default=2048, ge=2, le=1_048_576, title="Context (tokens)")
     max_kv_tokens: int | None = Field(default=None, ge=16, le=10**9, title="Max KV tokens")

@@ -1,4 +1,4 @@
-"""A speculative run's steps, read from its events. Each step is a burst: accepted guesses, then one token more."""
+"""The steps of a speculative run or a cascade. Each is a burst: accepted draft tokens, then one token more."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def bursts(run: Run) -> list[Burst]:
     """The steps after the first token, which is never drafted. Empty for any other kind of run."""
     found: list[Burst] = []
     last_ms = 0.0
-    for event in run.events if run.mode == "speculative" else ():
+    for event in run.events if run.mode in ("speculative", "cascade") else ():
         if event.small_steps is not None or not found:
             found.append(Burst([event], event.t_ms - last_ms))
         elif event.tokens:

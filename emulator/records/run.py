@@ -42,6 +42,7 @@ class RunSettings(TypedDict, total=False):
     tokenizer: str
     seed: int | None
     twin_of: str
+    told_decisions: bool
     policy: dict[str, Any]
     look: dict[str, Any]
     """How the player shows the run."""
@@ -127,6 +128,11 @@ class Run(Record):
     def prefill_tokens(self) -> int:
         """The part of the prompt that no cache supplied."""
         return max(0, (self.prompt_tokens or 0) - (self.cached_tokens or 0))
+
+    @property
+    def prompt_id(self) -> str | None:
+        """The same for a run and its reruns. An import does not tell its prompts."""
+        return str(self.settings["prompt_id"]) if "prompt_id" in self.settings else None
 
     def changed(self, **values: Any) -> Self:
         return type(self)(**{**dict(self), **values})

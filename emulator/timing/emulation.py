@@ -10,10 +10,12 @@ from emulator.records.run import Run
 from emulator.text.tokenizing import APPROXIMATE, DEFAULT_TOKENIZER, Piece, load_splitter
 from emulator.timing.profile import Profile
 from emulator.timing.schedule import schedule
+from emulator.timing.simulation import queue_rounds
 from emulator.validation import checked_unicode
 
 DEFAULT_PROMPT_TOKENS = 512
 MAX_PROMPT_TOKENS = 10_000_000
+MAX_CONCURRENCY = 100_000
 MAX_TEXT_BYTES = 2_000_000
 
 # Han and kana are written without spaces, so each character counts as a word, as word processors count them.
@@ -49,13 +51,22 @@ def emulate(
     tokenizer: str = DEFAULT_TOKENIZER,
     prompt_tokens: int = DEFAULT_PROMPT_TOKENS,
     seed: int = 0,
+    concurrency: int = 1,
 ) -> Run:
-    """The run in which `text` arrives under `profile`. It returns at once; `notes` holds any warnings."""
+    """The run in which `text` arrives under `profile`. It returns at once; `notes` holds any warnings.
+
+    With a `concurrency`, that many people use the server at once, and each asks again as soon as they are answered.
+    """
     check_text(text)
     if not 0 <= prompt_tokens <= MAX_PROMPT_TOKENS:
         raise InputError(f"Prompt tokens must be from 0 to {MAX_PROMPT_TOKENS:,}; got {prompt_tokens}.")
+    if not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"The people using it at once must be from 1 to {MAX_CONCURRENCY:,}; got {concurrency}.")
     splitter = load_splitter(tokenizer)
-    notes = profile.extrapolations(prompt_tokens)
+    notes = profile.extrapolations(prompt_tokens, concurrency)
+    if concurrency > 1 and not profile.depends_on_load:
+        effect = "only the queue is emulated" if profile.capacity else "the other people change nothing"
+        notes.append(f"This profile does not say how load slows a reply, so {effect}. Fit one on a sweep of loads.")
     if splitter.approximate:
         notes.append(
             f"{tokenizer} is not cached and the Hub cannot be reached, so the split into tokens is approximate."
@@ -65,13 +76,28 @@ def emulate(
             f"The TTFT offset ({profile.ttft_offset_ms:,.0f} ms) is larger than the TTFT ({wait_ms:,.0f} ms), "
             "so the wait is 0 ms."
         )
+    events = schedule(
+        profile,
+        splitter.split(text),
+        seed,
+        prompt_tokens=prompt_tokens,
+        concurrency=concurrency,
+        thoughts=sample_thoughts(),
+    )
+    rounds = queue_rounds(profile, concurrency)
     return Run(
         origin="emulated",
-        events=schedule(profile, splitter.split(text), seed, prompt_tokens=prompt_tokens, thoughts=sample_thoughts()),
+        events=events,
+        queue_ms=events[-1].t_ms * rounds / (1 + rounds) if rounds else None,
+        concurrency=concurrency if concurrency > 1 else None,
         finish_reason="stop",
         prompt_tokens=prompt_tokens,
         model=f"Emulated: {profile.name}",
-        settings={"profile": profile.model_dump(exclude={"fitted_on"}), "tokenizer": tokenizer, "seed": seed},
+        settings={
+            "profile": profile.model_dump(exclude={"fitted_on", "fitted_prompts"}),
+            "tokenizer": tokenizer,
+            "seed": seed,
+        },
         tokens_estimated=splitter.approximate,
         notes=notes,
     )

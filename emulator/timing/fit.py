@@ -1,25 +1,25 @@
 """From measured runs to a profile: the inverse of the schedule."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean, median
-from typing import Any
+from typing import Any, TypeVar
 
 from emulator.analysis.bursts import bursts
 from emulator.errors import InputError
-from emulator.records.event import Event
 from emulator.records.run import Run
-from emulator.timing.profile import Bursts, Escalation, Profile
-from emulator.timing.regression import fit_costs, log_residuals, percentile, rank_correlation, robust_sigma
+from emulator.timing.fit_calls import fit_bursts, fit_call_costs, fit_escalation
+from emulator.timing.fit_load import fit_capacity, fit_under_load
+from emulator.timing.profile import Profile
+from emulator.timing.regression import log_ratio, rank_correlation, robust_sigma, spread_of
+
+Value = TypeVar("Value")
 
 _FEW_RUNS = 5
-_LARGEST_BURST = 64
 _STALL_RATIO = 3
 _STALL_SIGMAS = 4
-_NORMAL_10_TO_90 = 2.563
 
 
 @dataclass
@@ -48,94 +48,112 @@ def fit(runs: Sequence[Run], name: str = "Fitted") -> Profile:
         "concurrency": _extent([round(run.concurrency or 1) for run in usable]),
     }
     models = sorted({run.model for run in usable if run.model})
-    values = _fit_wait(usable) | _fit_pace(paces) | _fit_texture(paces) | _fit_bursts(usable)
+    capacity = fit_capacity(usable)
+    values = _fit_pace(paces, capacity) | _fit_jitter_and_stalls(paces) | fit_bursts(usable)
+    values |= _fit_wait(usable, capacity, step_ms=1000 / values["tokens_per_s"])
     profile = Profile.checked(
         name=name,
         source=f"Fitted on {len(usable)} runs" + (f" of {', '.join(models[:3])}" if models else ""),
-        escalation=_fit_escalation(usable),
+        capacity=capacity,
+        escalation=fit_escalation(usable),
+        call_costs=fit_call_costs(usable),
+        model=_shared([run.model for run in usable]),
+        mode=_shared([run.mode for run in usable]),
         fitted_on=tuple(run.id for run in usable),
+        fitted_prompts=tuple(sorted({run.prompt_id for run in usable if run.prompt_id})),
         fitted_ranges={key: extent for key, extent in ranges.items() if extent},
-        notes=_blind_spots(runs, usable, models, values),
+        notes=_caveats(runs, usable, models, values),
         **values,
     )
-    return profile.changed(spread_correlation=_luck_correlation(profile, paces))
+    return profile.changed(spread_correlation=_spread_correlation(profile, paces))
 
 
 def _extent(values: Sequence[int]) -> tuple[int, int] | None:
     return (min(values), max(values)) if values else None
 
 
-def _escalation_ms(event: Event) -> float:
-    if not event.escalated or not event.component_ms:
-        return 0
-    return event.component_ms.get("large", 0) + event.component_ms.get("network", 0)
+def _shared(values: Sequence[Value]) -> Value | None:
+    return values[0] if len(set(values)) == 1 else None
+
+
+def _escalations_ms(run: Run) -> dict[int, float]:
+    """By position in the reply."""
+    calls = run.calls_to("large") if run.mode == "routed" else []
+    return {call.position: call.ms + call.network_ms for call in calls}
 
 
 def _wait_ms(run: Run) -> float:
-    return (run.metrics.ttft_ms or 0) - (_escalation_ms(run.events[0]) if run.events else 0)
+    """Without the queue and the large model, which a profile has other terms for."""
+    return (run.metrics.ttft_ms or 0) - (run.queue_ms or 0) - _escalations_ms(run).get(0, 0)
+
+
+def _served(run: Run, capacity: int | None) -> float:
+    in_flight = max(run.concurrency or 1, 1)
+    return min(in_flight, capacity or in_flight)
 
 
 def _mean_context(run: Run) -> float:
     return (run.prompt_tokens or 0) + run.metrics.output_tokens / 2
 
 
-def _luck_correlation(profile: Profile, paces: Sequence[_Pace]) -> float:
+def _spread_correlation(profile: Profile, paces: Sequence[_Pace]) -> float:
     """From ranks, so that one wild run does not decide it."""
     if len(paces) < _FEW_RUNS or not (profile.ttft_spread and profile.pace_spread):
         return 0
-    loads = [(pace, pace.run.concurrency or 1) for pace in paces]
-    waits = [
-        _wait_ms(pace.run) / (profile.wait_ms(pace.run.prefill_tokens, load, pace.run.cached_tokens or 0) or 1)
-        for pace, load in loads
-    ]
-    steps = [pace.step_ms / profile.step_ms(_mean_context(pace.run), load) for pace, load in loads]
+    waits, steps = [], []
+    for pace in paces:
+        run, load = pace.run, pace.run.concurrency or 1
+        waits.append(_wait_ms(run) / (profile.wait_ms(run.prefill_tokens, load, run.cached_tokens or 0) or 1))
+        steps.append(pace.step_ms / profile.step_ms(_mean_context(run), load))
     return round(rank_correlation(waits, steps), 3)
 
 
 def _wait_terms(run: Run) -> tuple[float, ...]:
     read = run.prefill_tokens / 1000
     cached = (run.cached_tokens or 0) / 1000
-    return (1, read, read**2, read * cached, (run.concurrency or 1) - 1)
+    return (1, read, read**2, read * cached)
 
 
-def _fit_wait(runs: Sequence[Run]) -> dict[str, Any]:
+def _fit_wait(runs: Sequence[Run], capacity: int | None, step_ms: float) -> dict[str, Any]:
     if not (runs := [run for run in runs if run.metrics.ttft_ms is not None]):
         return {"ttft_ms": 0, "prefill_tps": None, "prefill_curve_ms": 0}
-    rows = list(map(_wait_terms, runs))
-    waits = [_wait_ms(run) for run in runs]
-    base_ms, ms_per_1000, curve_ms, depth_ms, load_ms = costs = fit_costs(rows, waits)
+    waits = list(map(_wait_ms, runs))
+    fitted = fit_under_load(list(map(_wait_terms, runs)), waits, [_served(run, capacity) for run in runs])
+    base_ms, ms_per_1000, curve_ms, depth_ms = fitted.costs
+    spread = fitted.spread
+    is_constant = not (ms_per_1000 or curve_ms or fitted.ms_per_request or fitted.curve)
+    if is_constant and all(run.origin == "local" and run.prefill_tokens for run in runs):
+        # Prompts of like length cannot show a slope. But our own engine only reads the prompt and takes a step.
+        base_ms = min(step_ms, min(waits) / 2)
+        ms_per_1000 = median(1000 * (ms - base_ms) / run.prefill_tokens for run, ms in zip(runs, waits, strict=True))
+        predicted = (base_ms + ms_per_1000 * run.prefill_tokens / 1000 for run in runs)
+        spread = spread_of(list(map(log_ratio, waits, predicted)), terms=1)
     return {
         "ttft_ms": round(base_ms, 3),
         "prefill_tps": min(1e6 / ms_per_1000, 1e9) if ms_per_1000 else None,
         "prefill_curve_ms": curve_ms,
         "depth_prefill_ms": depth_ms,
-        "load_ttft_ms": load_ms,
-        "ttft_spread": _spread(log_residuals(rows, waits, costs), costs),
+        "load_ttft_ms": fitted.ms_per_request,
+        "load_ttft_curve": fitted.curve,
+        "ttft_spread": spread,
     }
 
 
-def _fit_pace(paces: Sequence[_Pace]) -> dict[str, Any]:
-    rows = [(1, _mean_context(run) / 1000, (run.concurrency or 1) - 1) for run in (pace.run for pace in paces)]
-    steps = [pace.step_ms for pace in paces]
-    step_ms, context_ms, load_ms = costs = fit_costs(rows, steps, needs_constant=True)
+def _fit_pace(paces: Sequence[_Pace], capacity: int | None) -> dict[str, Any]:
+    rows = [(1, _mean_context(pace.run) / 1000) for pace in paces]
+    loads = [_served(pace.run, capacity) for pace in paces]
+    fitted = fit_under_load(rows, [pace.step_ms for pace in paces], loads, needs_constant=True)
+    step_ms, context_ms = fitted.costs
     return {
         "tokens_per_s": 1000 / max(step_ms, 1e-6),
         "context_tpot_ms": context_ms,
-        "load_tpot_ms": load_ms,
-        "pace_spread": _spread(log_residuals(rows, steps, costs), costs),
+        "load_tpot_ms": fitted.ms_per_request,
+        "load_tpot_curve": fitted.curve,
+        "pace_spread": fitted.spread,
     }
 
 
-def _spread(residuals: Sequence[float], costs: Sequence[float]) -> float:
-    """The sigma whose 10 to 90% range is the data's, widened for the terms that were fitted to them."""
-    ordered, terms = sorted(residuals), sum(map(bool, costs))
-    if len(ordered) <= terms:
-        return 0
-    sigma = (percentile(ordered, 90) - percentile(ordered, 10)) / _NORMAL_10_TO_90
-    return min(3, round(sigma * math.sqrt((len(ordered) + terms) / (len(ordered) - terms)), 4))
-
-
-def _fit_texture(paces: Sequence[_Pace]) -> dict[str, Any]:
+def _fit_jitter_and_stalls(paces: Sequence[_Pace]) -> dict[str, Any]:
     timed = [pace for pace in paces if pace.events]
     if not timed:
         return {}
@@ -159,7 +177,11 @@ def _pace(run: Run) -> _Pace | None:
     if not events:
         return _Pace(run, run.metrics.tpot_ms) if run.metrics.tpot_ms else None
     # The first event's tokens have no gap of their own, so they are left out.
-    gaps = [(max(0, b.t_ms - a.t_ms - _escalation_ms(b)), b.tokens) for a, b in pairwise(events)]
+    escalations_ms = _escalations_ms(run)
+    gaps = [
+        (max(0, later.t_ms - earlier.t_ms - escalations_ms.get(position, 0)), later.tokens)
+        for position, (earlier, later) in enumerate(pairwise(events), 1)
+    ]
     if not any(gap_ms for gap_ms, _ in gaps):
         return None
     if bursts(run):  # Its long gaps are steps, not stalls.
@@ -174,46 +196,7 @@ def _pace(run: Run) -> _Pace | None:
     return _Pace(run, step_ms, tokens, len(gaps), jitter if len(logs) > 2 else None, stalls_ms)
 
 
-def _fit_bursts(runs: Sequence[Run]) -> dict[str, Any]:
-    steps = [step for run in runs for step in bursts(run) if step.took_ms and len(step.events) <= _LARGEST_BURST]
-    if not steps:
-        return {}
-    sizes, times_ms = Counter(len(step.events) for step in steps), [step.took_ms for step in steps]
-    rows = [(1, len(step.events) - 1) for step in steps]
-    step_ms, token_ms = costs = fit_costs(rows, times_ms, needs_constant=True)
-    shares = tuple(round(sizes[size] / len(steps), 4) for size in range(1, max(sizes) + 1))
-    return {
-        "bursts": Bursts(shares=shares, token_cost=min(round(token_ms / max(step_ms, 1e-6), 4), 1000)),
-        "jitter": _spread(log_residuals(rows, times_ms, costs), costs),
-    }
-
-
-def _fit_escalation(runs: Sequence[Run]) -> Escalation | None:
-    routed = [run for run in runs if run.mode == "routed" and run.events]
-    rows, costs_ms = [], []
-    for run in routed:
-        read = -(run.prompt_tokens or 0)
-        for position, event in enumerate(run.events):
-            if cost_ms := _escalation_ms(event):
-                rows.append((1, position - read))
-                costs_ms.append(cost_ms)
-                read = position
-    if not rows:
-        return None
-    call_ms, read_ms = fit_costs(rows, costs_ms)
-    # The robust fit follows the many short calls; the scale makes the total come out right too.
-    scale = sum(costs_ms) / sum(call_ms + read_ms * unread for _, unread in rows)
-    return Escalation.checked(
-        rate=fmean([event.escalated for run in routed for event in run.events[1:] if event.tokens] or [0]),
-        first_token_rate=fmean(run.events[0].escalated for run in routed),
-        call_ms=call_ms * scale,
-        read_ms_per_token=read_ms * scale,
-    )
-
-
-def _blind_spots(
-    runs: Sequence[Run], usable: Sequence[Run], models: Sequence[str], values: dict[str, Any]
-) -> list[str]:
+def _caveats(runs: Sequence[Run], usable: Sequence[Run], models: Sequence[str], values: dict[str, Any]) -> list[str]:
     notes = {
         f"{len(runs) - len(usable)} of {len(runs)} runs were not complete and are left out.": len(usable) < len(runs),
         f"The runs come from {len(models)} different models, and the profile blends them.": len(models) > 1,

@@ -2,55 +2,19 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from emulator.files.reading import parse_json, read_text
 from emulator.files.versions import check_format
 from emulator.files.writing import write_atomically
+from emulator.records.call import Mode, ModelCall, Role
+from emulator.timing.costs import Bursts, CallCost, Curve, Duration, Escalation, Rate, Share, Spread, on_curve
 from emulator.validation import Settings, Text, validate
 
 FORMAT = "tokenpace.profile"
-VERSION = 1
-
-Duration = Annotated[float, Field(ge=0, le=86_400_000)]
-Rate = Annotated[float, Field(ge=0.001, le=1_000_000_000)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Spread = Annotated[float, Field(ge=0, le=3)]
-"""The standard deviation of a logarithm."""
-
-
-class Escalation(Settings):
-    """A routed stream's pauses: the large model reads all that it has not seen, then writes one token."""
-
-    rate: Share
-    first_token_rate: Share
-    call_ms: Duration
-    read_ms_per_token: Duration
-
-    def cost_ms(self, unread_tokens: float) -> float:
-        return self.call_ms + self.read_ms_per_token * unread_tokens
-
-
-class Bursts(Settings):
-    """A speculative stream's rhythm. It moves tokens about, and leaves the mean pace as set."""
-
-    shares: tuple[Share, ...] = Field(min_length=1, max_length=64)
-    """Of the steps that write one token, two tokens, and so on."""
-    token_cost: float = Field(ge=0, le=1000)
-    """How much longer a step takes for each further token, as a share of a step that writes one."""
-
-    @field_validator("shares")
-    @classmethod
-    def _some_step_writes(cls, shares: tuple[float, ...]) -> tuple[float, ...]:
-        if not any(shares):
-            raise ValueError("The shares of the bursts' sizes are all 0.")
-        return shares
-
-    @property
-    def mean_tokens(self) -> float:
-        return sum(size * share for size, share in enumerate(self.shares, 1)) / sum(self.shares)
+VERSION = 2
 
 
 class Profile(Settings):
@@ -75,7 +39,12 @@ class Profile(Settings):
     """Added to each token's time for every thousand tokens of context."""
     load_ttft_ms: Duration = 0
     load_tpot_ms: Duration = 0
-    """Added to the wait, and to each token's time, for every other request in flight."""
+    """Added to the wait, and to each token's time, for every other request that is being served."""
+    load_ttft_curve: Curve = ()
+    load_tpot_curve: Curve = ()
+    """What is added at each measured concurrency. The two terms above then apply only beyond the last point."""
+    capacity: int | None = Field(default=None, ge=1, le=10**9, title="Requests served at once")
+    """Any more than this wait in a queue."""
 
     jitter: Spread = Field(default=0, title="Jitter")
     """Between the gaps of one run."""
@@ -92,9 +61,16 @@ class Profile(Settings):
     tool_pause_ms: Duration = Field(default=0, title="Tool call pause (ms)")
     escalation: Escalation | None = None
     bursts: Bursts | None = None
+    call_costs: dict[Role, CallCost] = Field(default_factory=dict)
+    """They time a twin that is told a run's calls."""
 
+    model: Text | None = None
+    mode: Mode | None = None
+    """Of the runs that it was fitted on, if they all had the same."""
     fitted_on: tuple[str, ...] = ()
     """The ids of the runs that it was fitted on, so that held-out error can be told from a fit to itself."""
+    fitted_prompts: tuple[str, ...] = ()
+    """The ids of their prompts, where known."""
     fitted_ranges: dict[str, tuple[int, int]] = Field(default_factory=dict)
     """The least and the most `prompt_tokens` and `concurrency` among those runs."""
     notes: tuple[Text, ...] = ()
@@ -102,21 +78,42 @@ class Profile(Settings):
 
     @property
     def depends_on_load(self) -> bool:
-        return bool(self.load_ttft_ms or self.load_tpot_ms)
+        return bool(self.load_ttft_ms or self.load_tpot_ms or self.load_ttft_curve or self.load_tpot_curve)
 
     def unshifted_wait_ms(self, prompt_tokens: int, concurrency: float = 1, cached_tokens: int = 0) -> float:
         prefill_ms = 1000 * prompt_tokens / self.prefill_tps if self.prefill_tps else 0
         prefill_ms += self.prefill_curve_ms * (prompt_tokens / 1000) ** 2
         prefill_ms += self.depth_prefill_ms * (prompt_tokens / 1000) * (cached_tokens / 1000)
-        return self.ttft_ms + prefill_ms + self.round_trip_ms + self.load_ttft_ms * (concurrency - 1)
+        load_ms = self._load_ms(self.load_ttft_curve, self.load_ttft_ms, concurrency)
+        return self.ttft_ms + prefill_ms + self.round_trip_ms + load_ms
 
     def wait_ms(self, prompt_tokens: int, concurrency: float = 1, cached_tokens: int = 0) -> float:
         """`prompt_tokens` are those that must be read, after the `cached_tokens`."""
         return max(0.0, self.unshifted_wait_ms(prompt_tokens, concurrency, cached_tokens) - self.ttft_offset_ms)
 
     def step_ms(self, context_tokens: float, concurrency: float = 1) -> float:
-        load_ms = self.load_tpot_ms * (concurrency - 1)
-        return 1000 / self.tokens_per_s + self.context_tpot_ms * context_tokens / 1000 + load_ms
+        lone_ms = 1000 / self.tokens_per_s + self.context_tpot_ms * context_tokens / 1000
+        # A curve may dip below zero, but must not make time run backwards once the pace has been edited.
+        return max(lone_ms + self._load_ms(self.load_tpot_curve, self.load_tpot_ms, concurrency), lone_ms / 10)
+
+    def call_ms(self, call: ModelCall, context_tokens: int) -> float:
+        """One call to a model, alone on the machine. `context_tokens` include those that the call reads."""
+        if cost := self.call_costs.get(call.model):
+            return cost.ms(call, context_tokens) + cost.network_ms
+        if self.escalation and call.model == "large":
+            return self.escalation.cost_ms(call.tokens_read)
+        step_ms = self.step_ms(context_tokens)
+        further_ms = step_ms * (call.steps - 1)
+        if call.model == "large":  # Each call is a request, which ends with a step however little it has to read.
+            last_step_ms = self.wait_ms(call.tokens_read - 1) + step_ms - self.ttft_ms
+            return max(self.wait_ms(call.tokens_read), last_step_ms) + further_ms
+        if call.position == 0 or call.tokens_read >= context_tokens:
+            return self.wait_ms(call.tokens_read) + further_ms
+        return step_ms + self.wait_ms(call.tokens_read - 1) - self.wait_ms(0) + further_ms
+
+    def _load_ms(self, curve: Curve, ms_per_request: float, concurrency: float) -> float:
+        served = min(concurrency, self.capacity or concurrency)
+        return on_curve(curve or ((1, 0),), served, ms_per_request)
 
     def with_fixed_ttft(self, ttft_ms: float) -> Self:
         return self.changed(ttft_ms=ttft_ms, prefill_tps=None, prefill_curve_ms=0, depth_prefill_ms=0)

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import combinations
-from statistics import StatisticsError, correlation, median
+from statistics import StatisticsError, correlation, median, quantiles
 
 Row = Sequence[float]
 
@@ -12,6 +12,7 @@ _MAX_ROWS = 1000
 _REWEIGHTINGS = 6
 _SMALLEST = 1e-6
 _MAD_TO_SIGMA = 1.4826
+_NORMAL_10_TO_90 = 2.563
 _Z_95 = 1.96
 
 
@@ -28,33 +29,39 @@ def fit_costs(rows: Sequence[Row], observed: Sequence[float], needs_constant: bo
                 if costs := _reweighted_least_squares(rows, observed, chosen):
                     candidates.append(costs)
 
-    def information(costs: Row) -> float:
-        """Schwarz's criterion under Laplace errors: a further term must pay for itself."""
-        error = sum(map(abs, log_residuals(rows, observed, costs))) / len(rows)
-        terms = 1 + sum(map(bool, costs[1:]))
-        return 2 * len(rows) * math.log(error + _SMALLEST) + terms * math.log(len(rows) + 1)
+    return min(candidates, key=lambda costs: information(log_residuals(rows, observed, costs), count_terms(costs)))
 
-    return min(candidates, key=information)
+
+def information(residuals: Sequence[float], terms: int) -> float:
+    """Schwarz's criterion under Laplace errors. Lower is better, so a further term must pay for itself."""
+    error = sum(map(abs, residuals)) / len(residuals)
+    return 2 * len(residuals) * math.log(error + _SMALLEST) + terms * math.log(len(residuals) + 1)
+
+
+def count_terms(costs: Row) -> int:
+    return 1 + sum(1 for cost in costs[1:] if cost)
+
+
+def spread_of(residuals: Sequence[float], terms: int) -> float:
+    """The sigma whose 10 to 90% range is that of these log residuals, widened for the terms fitted to them."""
+    if len(residuals) <= terms:
+        return 0
+    low, *_, high = quantiles(residuals, n=10, method="inclusive")
+    sigma = (high - low) / _NORMAL_10_TO_90
+    return min(3, round(sigma * math.sqrt((len(residuals) + terms) / (len(residuals) - terms)), 4))
 
 
 def log_residuals(rows: Sequence[Row], observed: Sequence[float], costs: Row) -> list[float]:
-    return [
-        math.log(max(value, _SMALLEST) / max(_dot(row, costs), _SMALLEST))
-        for row, value in zip(rows, observed, strict=True)
-    ]
+    return [log_ratio(value, predict(row, costs)) for row, value in zip(rows, observed, strict=True)]
+
+
+def log_ratio(observed: float, predicted: float) -> float:
+    return math.log(max(observed, _SMALLEST) / max(predicted, _SMALLEST))
 
 
 def robust_sigma(values: Sequence[float]) -> float:
     centre = median(values)
     return _MAD_TO_SIGMA * median(abs(value - centre) for value in values)
-
-
-def percentile(ordered: Sequence[float], percent: float) -> float:
-    """Of sorted values, interpolating as numpy does by default."""
-    position = (len(ordered) - 1) * percent / 100
-    below = int(position)
-    above = min(below + 1, len(ordered) - 1)
-    return ordered[below] + (ordered[above] - ordered[below]) * (position - below)
 
 
 def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float:
@@ -80,39 +87,26 @@ def _varies(values: Sequence[float]) -> bool:
     return max(values) > 1.5 * min(values)
 
 
-def _dot(row: Row, costs: Row) -> float:
+def predict(row: Row, costs: Row) -> float:
     return sum(value * cost for value, cost in zip(row, costs, strict=True))
 
 
 def _reweighted_least_squares(rows: Sequence[Row], observed: Row, columns: Sequence[int]) -> list[float] | None:
-    floor = median(observed) / 10
-    weights = [1 / max(value, floor) ** 2 for value in observed]
-    costs = [0.0] * len(rows[0])
+    """None if the columns are collinear, or if a cost comes out negative."""
+    import numpy as np  # Here, since most commands fit nothing and numpy takes a while to load.
+
+    terms = np.array(rows, float)[:, columns]
+    values = np.array(observed, float)
+    scales = np.abs(terms).max(axis=0)
+    weights = 1 / np.maximum(values, np.median(values) / 10)
     for _ in range(_REWEIGHTINGS):
-        weighted = list(zip(weights, ([*row, value] for row, value in zip(rows, observed, strict=True)), strict=True))
-        solution = _solve([[sum(w * row[a] * row[b] for w, row in weighted) for b in (*columns, -1)] for a in columns])
-        if solution is None:
+        solution, _, rank, _ = np.linalg.lstsq(terms / scales * weights[:, None], values * weights, rcond=1e-5)
+        if rank < len(columns):
             return None
-        for column, cost in zip(columns, solution, strict=True):
-            costs[column] = cost
-        residuals = log_residuals(rows, observed, costs)
-        knee = max(median(map(abs, residuals)), _SMALLEST)
-        weights = [
-            1 / (max(abs(residual), knee) * max(_dot(row, costs), value / 2) * max(_dot(row, costs), value))
-            for row, value, residual in zip(rows, observed, residuals, strict=True)
-        ]
-    return costs if min(costs) >= 0 else None
-
-
-def _solve(system: list[list[float]]) -> list[float] | None:
-    """Gauss-Jordan on normal equations, whose symmetry makes pivoting needless. None if columns are collinear."""
-    diagonal = [row[index] for index, row in enumerate(system)]
-    for index in range(len(system)):
-        pivot = system[index]
-        if pivot[index] <= 1e-9 * diagonal[index]:
-            return None
-        system = [
-            row if row is pivot else [a - b * row[index] / pivot[index] for a, b in zip(row, pivot, strict=True)]
-            for row in system
-        ]
-    return [row[-1] / row[index] for index, row in enumerate(system)]
+        predicted = np.maximum(terms @ (solution / scales), _SMALLEST)
+        errors = np.abs(np.log(values / predicted))
+        knee = max(np.median(errors), _SMALLEST)
+        weights = (np.maximum(errors, knee) * np.maximum(predicted, values / 2) * np.maximum(predicted, values)) ** -0.5
+    costs = np.zeros(len(rows[0]))
+    costs[list(columns)] = solution / scales
+    return costs.tolist() if costs.min() >= 0 else None

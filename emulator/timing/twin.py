@@ -1,15 +1,19 @@
-"""A twin is a real run emulated from a profile. It takes the run's text and token count, and none of its times."""
+"""A twin is a real run emulated from a profile. It takes the run's text and token count, and none of its times.
+
+A *told* twin also takes the run's decisions: which model was called at each point, and on how many tokens.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from statistics import quantiles
+from typing import NamedTuple
 
 from emulator.errors import InputError
 from emulator.records.event import Event
 from emulator.records.run import Metrics, Run
 from emulator.timing.profile import Profile
-from emulator.timing.regression import percentile
-from emulator.timing.schedule import expected_metrics, token_times
+from emulator.timing.schedule import expected_metrics
+from emulator.timing.simulation import Arrival, simulate
 
 MAX_TWIN_TOKENS = 2_000_000
 
@@ -25,72 +29,103 @@ class Band(NamedTuple):
     late_ms: list[float]
 
 
-def expected_for(profile: Profile, run: Run) -> Metrics:
-    return expected_metrics(profile, max(run.metrics.output_tokens, 1), **_conditions(run))
+def can_be_told(profile: Profile, run: Run) -> bool:
+    """Whether the run made decisions, and the profile knows what each of its calls costs."""
+    if run.mode in (None, "small", "large") or not run.calls:
+        return False
+    if run.mode == "routed" and profile.escalation and not profile.call_costs:
+        return True
+    return {call.model for call in run.calls} <= profile.call_costs.keys()
 
 
-def sample_metrics(profile: Profile, run: Run, seeds: Iterable[int]) -> list[Metrics]:
-    steady = profile.changed(jitter=0, bursts=None)  # They move no total, and are most of the work.
-    drawn = (_times(steady, run, seed) for seed in seeds)
-    return [Metrics.from_totals(times[0], times[-1], len(times), None) for times in drawn]
-
-
-def expected_given_escalations(profile: Profile, run: Run) -> Metrics | None:
-    """The prediction if the router's decisions were known: what is left is the error of the timing alone."""
-    if not profile.escalation or run.mode != "routed":
-        return None
-    escalated = [position for position, event in enumerate(run.events) if event.escalated]
-    if escalated and escalated[-1] >= run.metrics.output_tokens:
-        return None
-    times = _times(profile, run, typical=True, escalated=escalated)
-    return Metrics.from_totals(times[0], times[-1], len(times), times[0])
-
-
-def twin(profile: Profile, run: Run) -> Run:
-    """A typical run, stretched so that its TTFT and E2E are exactly the profile's expected values."""
-    expected = expected_for(profile, run)
-    times = _times(profile, run, typical=True)
-    stretch = ((expected.e2e_ms or 0) - times[0]) / (times[-1] - times[0]) if times[-1] > times[0] else 1
-    written = accumulate(event.tokens for event in run.events)
-    events = [
-        Event(
-            t_ms=times[0] + (times[max(count, 1) - 1] - times[0]) * stretch * bool(index),
-            text=event.text,
-            tokens=event.tokens,
-            token_ids=event.token_ids,
-            channel=event.channel,
-        )
-        for index, (event, count) in enumerate(zip(run.events, written, strict=True))
-    ]
+def twin(profile: Profile, run: Run, told: bool = False) -> Run:
+    """`told` has an effect only where the twin can be told. Its settings say whether it was."""
+    told = told and can_be_told(profile, run)
+    times_ms = told_times(profile, run) if told else expected_times(profile, run)
     return Run(
         origin="emulated",
-        events=events,
+        mode=run.mode if told else profile.mode,
+        events=retimed(run.events, times_ms, keep_decisions=told),
         text=run.text,
-        metrics=expected,
+        metrics=expected_for(profile, run),
         finish_reason=run.finish_reason,
         prompt_tokens=run.prompt_tokens,
         model=f"Emulated: {profile.name}",
-        settings={"twin_of": run.id},
+        settings={"twin_of": run.id, "told_decisions": told},
     )
 
 
+def retimed(events: Sequence[Event], times_ms: Sequence[float], keep_decisions: bool) -> list[Event]:
+    """Each event at the time of its last token, but the first at the time of the first token."""
+    written = accumulate(event.tokens for event in events)
+    places = [min(max(count, 1), len(times_ms)) - 1 if index else 0 for index, count in enumerate(written)]
+    if keep_decisions:
+        return [
+            event.model_copy(update={"t_ms": times_ms[place], "component_ms": None})
+            for event, place in zip(events, places, strict=True)
+        ]
+    return [
+        Event(
+            t_ms=times_ms[place], text=event.text, tokens=event.tokens, token_ids=event.token_ids, channel=event.channel
+        )
+        for event, place in zip(events, places, strict=True)
+    ]
+
+
+def told_times(profile: Profile, run: Run) -> list[float]:
+    decisions = [call.model_copy(update={"ms": 0, "network_ms": 0}) for call in run.calls]
+    return _times(profile, arrival_of(run)._replace(calls=decisions))
+
+
+def expected_times(profile: Profile, run: Run) -> list[float]:
+    """A typical reply, stretched so that its TTFT and E2E are exactly the profile's expected values."""
+    expected = expected_for(profile, run)
+    ttft_ms, e2e_ms = expected.ttft_ms or 0, expected.e2e_ms or 0
+    times = _times(profile, arrival_of(run)._replace(typical=True))
+    stretch = (e2e_ms - ttft_ms) / (times[-1] - times[0]) if times[-1] > times[0] else 1
+    return [ttft_ms + (t_ms - times[0]) * stretch for t_ms in times]
+
+
+def expected_for(profile: Profile, run: Run) -> Metrics:
+    arrival = arrival_of(run)
+    return expected_metrics(profile, arrival.tokens, arrival.prompt_tokens, arrival.concurrency, arrival.cached_tokens)
+
+
+def metrics_of(times_ms: Sequence[float]) -> Metrics:
+    return Metrics.from_totals(times_ms[0], times_ms[-1], len(times_ms), times_ms[0])
+
+
+def sample_metrics(profile: Profile, run: Run, seeds: Iterable[int]) -> list[Metrics]:
+    smooth = profile.changed(jitter=0, bursts=None)  # They move no total, and are most of the work.
+    arrival = arrival_of(run)
+    return [metrics_of(_times(smooth, arrival._replace(seed=seed))) for seed in seeds]
+
+
 def band(profile: Profile, run: Run) -> Band:
-    total = max(run.metrics.output_tokens, 1)
-    samples = [_times(profile, run, seed) for seed in range(max(10, min(200, _BAND_TOKENS // total)))]
-    counts = sorted({*range(1, total, max(1, total // _BAND_POINTS)), total})
-    columns = [sorted(times[count - 1] for times in samples) for count in counts]
-    return Band(counts, [percentile(column, 10) for column in columns], [percentile(column, 90) for column in columns])
+    arrival = arrival_of(run)
+    seeds = range(max(10, min(200, _BAND_TOKENS // arrival.tokens)))
+    samples = [_times(profile, arrival._replace(seed=seed)) for seed in seeds]
+    counts = sorted({*range(1, arrival.tokens, max(1, arrival.tokens // _BAND_POINTS)), arrival.tokens})
+    limits = [band_limits([times[count - 1] for times in samples]) for count in counts]
+    return Band(counts, [early for early, _ in limits], [late for _, late in limits])
 
 
-def _times(
-    profile: Profile, run: Run, seed: int = 0, typical: bool = False, escalated: Sequence[int] | None = None
-) -> list[float]:
-    if (tokens := max(run.metrics.output_tokens, 1)) > MAX_TWIN_TOKENS:
-        raise InputError(f"A run has {tokens:,} output tokens, and a twin is limited to {MAX_TWIN_TOKENS:,}.")
-    return token_times(profile, tokens, seed, typical=typical, escalated=escalated, **_conditions(run))
+def band_limits(values: Sequence[float]) -> tuple[float, float]:
+    early, *_, late = quantiles(values, n=10, method="inclusive")
+    return early, late
 
 
-def _conditions(run: Run) -> dict[str, Any]:
+def arrival_of(run: Run) -> Arrival:
     prompt_tokens = run.prompt_tokens or 0
-    cached_tokens = prompt_tokens - run.prefill_tokens
-    return {"prompt_tokens": prompt_tokens, "concurrency": run.concurrency or 1, "cached_tokens": cached_tokens}
+    return Arrival(
+        tokens=max(run.metrics.output_tokens, 1),
+        prompt_tokens=prompt_tokens,
+        cached_tokens=prompt_tokens - run.prefill_tokens,
+        concurrency=max(run.concurrency or 1, 1),
+    )
+
+
+def _times(profile: Profile, arrival: Arrival) -> list[float]:
+    if arrival.tokens > MAX_TWIN_TOKENS:
+        raise InputError(f"A run has {arrival.tokens:,} output tokens, and a twin is limited to {MAX_TWIN_TOKENS:,}.")
+    return simulate([arrival], profile)[0].times_ms

@@ -1,19 +1,18 @@
-"""A routed or speculative run's decisions under other hardware: any small profile, large profile and round trip."""
+"""A run's decisions under other hardware: any speed for each model, and any round trip between them."""
 
-from collections.abc import Iterator
-from itertools import accumulate, pairwise
-from statistics import median
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import Field
 
-from emulator.analysis.bursts import bursts
 from emulator.errors import InputError
-from emulator.records.event import Event
+from emulator.records.call import ModelCall, Role
 from emulator.records.run import Run
-from emulator.timing.fit import fit
-from emulator.timing.profile import Duration, Profile
-from emulator.timing.schedule import token_times
+from emulator.timing.costs import Duration
+from emulator.timing.model_speeds import speed_of
+from emulator.timing.profile import Profile
+from emulator.timing.simulation import Arrival, simulate
+from emulator.timing.twin import arrival_of, retimed
 from emulator.validation import Settings
 
 # As JSON, a token id takes about this much, and a request's head and other fields the rest.
@@ -22,8 +21,9 @@ _BYTES_PER_CALL = 400
 
 
 class Scenario(Settings):
-    small: Profile
-    large: Profile
+    small: Profile | None = None
+    large: Profile | None = None
+    """None: as it ran."""
     round_trip_ms: Duration = Field(default=80, title="The round trip (ms)")
     server_caches: bool = True
     """The large model then reads only what is new in each call. The whole context is sent either way."""
@@ -37,73 +37,34 @@ class Scenario(Settings):
 
 class Outcome(NamedTuple):
     run: Run
-    calls: int
-    bytes_sent: int
-    cost: float
-
-
-class _Calls:
-    """The calls of one run to the large model, and what they add up to."""
-
-    def __init__(self, scenario: Scenario) -> None:
-        self._scenario = scenario
-        self.count = self.bytes_sent = self._known = 0
-        self.cost = 0.0
-
-    def call_ms(self, context: int, kept: int) -> float:
-        """A call that sends `context` tokens and gets one. The server's cache is then right for the first `kept`."""
-        scenario, large = self._scenario, self._scenario.large
-        unread = context - (self._known - self._known % scenario.cache_block_tokens) * scenario.server_caches
-        self.count, self.bytes_sent, self._known = self.count + 1, self.bytes_sent + _request_bytes(context), kept
-        self.cost += unread * scenario.input_price + (context - unread) * scenario.cached_price + scenario.output_price
-        # It ends with a step of its own, however little it has to read.
-        last_step_ms = large.wait_ms(unread - 1) + large.step_ms(context) - large.ttft_ms
-        return scenario.round_trip_ms + max(large.wait_ms(unread), last_step_ms)
-
-    def further_token_ms(self, context: int) -> float:
-        self.cost, self._known = self.cost + self._scenario.output_price, context
-        return self._scenario.large.step_ms(context)
+    calls: int = 0
+    """To the large model."""
+    bytes_sent: int = 0
+    cost: float = 0
 
 
 def has_decisions(run: Run) -> bool:
-    return run.mode in ("routed", "speculative") and bool(run.calls)
-
-
-def small_model_profile(run: Run) -> Profile:
-    """The small model's speed, as far as the run shows it."""
-    if run.mode != "speculative":
-        return fit([run])
-    # Its first draft includes reading the prompt.
-    if len(steps := [burst for burst in bursts(run) if burst.events[0].small_steps]) < 2:
-        raise InputError(
-            "The small model hardly drafted in this run, so its speed is unknown. Choose a profile for it."
-        )
-    step_ms = median(burst.spent_ms("small") / (burst.events[0].small_steps or 1) for burst in steps[1:])
-    ttft_ms = steps[0].spent_ms("small") - step_ms * ((steps[0].events[0].small_steps or 1) - 1)
-    return Profile.checked(ttft_ms=max(ttft_ms, 0), tokens_per_s=1000 / max(step_ms, 0.001))
+    return run.mode not in (None, "small", "large") and bool(run.calls)
 
 
 def what_if(run: Run, scenario: Scenario) -> dict[str, Outcome]:
     """The run's text from the small model only, from both as it was, and from the large model only."""
-    if not has_decisions(run) or not (events := [event for event in run.events if event.tokens]):
+    if not has_decisions(run):
         raise InputError("What-if needs a routed or speculative run, which holds its decisions. Generate one first.")
-    prompt_tokens, calls = run.prompt_tokens or 0, _Calls(scenario)
-    plain = {"jitter": 0, "thinking_tokens": 0, "tool_calls": 0, "escalation": None, "bursts": None}
-    small, large = (
-        token_times(profile.changed(**plain), len(events), prompt_tokens=prompt_tokens, typical=True)
-        for profile in (scenario.small, scenario.large)
-    )
-    if run.mode == "speculative":
-        name, gaps = "Speculative", _speculative_gaps(run, scenario.small, calls)
-    else:
-        name, gaps = "Routed", _routed_gaps(events, prompt_tokens, small, calls)
-    both = _retimed(run, events, list(accumulate(gaps)), None)
-    streamed = [t_ms + scenario.round_trip_ms for t_ms in large]
-    large_cost = (prompt_tokens * scenario.input_price + len(events) * scenario.output_price) / 1e6
+    speeds: dict[Role, Profile] = {
+        "small": speed_of("small", scenario.small or [run]),
+        "large": speed_of("large", scenario.large or [run]),
+    }
+    arrival = arrival_of(run)._replace(concurrency=1, speeds=speeds)
+    calls = _moved_calls(run, scenario)
+    both = _emulated(run, _times(arrival._replace(calls=calls)), None)
+    large_calls = [call for call in calls if call.model == "large"]
+    whole_reply = ModelCall(model="large", position=0, tokens_read=arrival.prompt_tokens, tokens_written=arrival.tokens)
+    streamed = [t_ms + scenario.round_trip_ms for t_ms in _times_alone("large", arrival)]
     return {
-        "Small only": Outcome(_retimed(run, events, small, "small"), 0, 0, 0),
-        name: Outcome(both, calls.count, calls.bytes_sent, calls.cost / 1e6),
-        "Large only": Outcome(_retimed(run, events, streamed, "large"), 1, _request_bytes(prompt_tokens), large_cost),
+        "Small only": Outcome(_emulated(run, _times_alone("small", arrival), "small")),
+        str(run.mode).title(): _outcome(both, large_calls, scenario),
+        "Large only": _outcome(_emulated(run, streamed, "large"), [whole_reply], scenario),
     }
 
 
@@ -114,45 +75,62 @@ def break_even_ms(run: Run, scenario: Scenario) -> float | None:
     return lead_ms / (both.calls - 1) if both.calls > 1 and lead_ms > 0 else None
 
 
-def _routed_gaps(events: list[Event], prompt_tokens: int, small_times: list[float], calls: _Calls) -> Iterator[float]:
-    for context, (event, (before, after)) in enumerate(
-        zip(events, pairwise([0, *small_times]), strict=True), prompt_tokens
-    ):
-        if event.source != "large":
-            yield after - before
-        elif event.small_token_id is not None:
-            yield after - before + calls.call_ms(context, kept=context)
-        else:  # A further token of the same call, for which the small model took no step.
-            yield calls.further_token_ms(context)
+def _moved_calls(run: Run, scenario: Scenario) -> list[ModelCall]:
+    """The run's calls without their times, and with the large model behind the scenario's network and cache."""
+    # A lookup or a head takes what it took. Speeds that are fitted on this run already include that.
+    draft_ms = {}
+    if scenario.large:
+        tokens = [event for event in run.events if event.tokens]
+        draft_ms = {position: (event.component_ms or {}).get("draft", 0) for position, event in enumerate(tokens)}
+    calls = []
+    for call in run.calls:
+        changes: dict[str, float] = {"ms": 0, "network_ms": 0}
+        if call.model == "large":
+            context_tokens = _context_tokens(run, call)
+            cached = max(0, context_tokens - call.tokens_read) if scenario.server_caches else 0
+            changes["tokens_read"] = context_tokens - cached + cached % scenario.cache_block_tokens
+            changes["network_ms"] = scenario.round_trip_ms
+            changes["ms"] = draft_ms.get(call.position, 0)
+        calls.append(call.model_copy(update=changes))
+    return calls
 
 
-def _speculative_gaps(run: Run, small: Profile, calls: _Calls) -> Iterator[float]:
-    """The small model's steps take the small profile's time. A lookup or a head takes what it took."""
-    context, small_has_read = run.prompt_tokens or 0, False
-    if run.events[0].tokens:
-        yield calls.call_ms(context, kept=context)
-    context += 1
-    for burst in bursts(run):
-        steps = burst.events[0].small_steps or 0
-        draft_ms = burst.spent_ms("draft") + steps * small.step_ms(context)
-        if steps and not small_has_read:
-            draft_ms, small_has_read = draft_ms + max(0, small.wait_ms(context) - small.step_ms(context)), True
-        gaps = [draft_ms + calls.call_ms(context + burst.drafted, kept=context + burst.accepted)]
-        yield from (gaps + [0] * len(burst.events))[: sum(bool(event.tokens) for event in burst.events)]
-        context += len(burst.events)
+def _context_tokens(run: Run, call: ModelCall) -> int:
+    return (run.prompt_tokens or 0) + call.position + call.tokens_drafted
 
 
-def _request_bytes(context_tokens: int) -> int:
-    return _BYTES_PER_CALL + _BYTES_PER_TOKEN * context_tokens
+def _times(arrival: Arrival) -> list[float]:
+    return simulate([arrival], Profile())[0].times_ms
 
 
-def _retimed(run: Run, events: list[Event], times_ms: list[float], source: str | None) -> Run:
-    decisions = ("score", "drafter", "rejected_token_ids", "rejected_text", "small_steps")
-    alone = {"source": source, **dict.fromkeys(decisions)} if source else {}
-    timed = [
-        event.model_copy(update={"t_ms": t_ms, "component_ms": None, **alone})
-        for event, t_ms in zip(events, times_ms, strict=True)
+def _times_alone(role: Role, arrival: Arrival) -> list[float]:
+    speed = arrival.speeds[role]
+    if not speed.call_costs:
+        return simulate([arrival._replace(typical=True)], speed)[0].times_ms
+    calls = [
+        ModelCall(model=role, position=position, tokens_read=1 if position else arrival.prompt_tokens)
+        for position in range(arrival.tokens)
     ]
+    return _times(arrival._replace(calls=calls))
+
+
+def _outcome(run: Run, calls: Sequence[ModelCall], scenario: Scenario) -> Outcome:
+    sent = sum(_context_tokens(run, call) for call in calls)
+    read = sum(call.tokens_read for call in calls)
+    written = sum(call.steps for call in calls)
+    cost = read * scenario.input_price + (sent - read) * scenario.cached_price + written * scenario.output_price
+    return Outcome(run, len(calls), _BYTES_PER_CALL * len(calls) + _BYTES_PER_TOKEN * sent, cost / 1e6)
+
+
+def _emulated(run: Run, times_ms: Sequence[float], alone: Role | None) -> Run:
+    events = retimed([event for event in run.events if event.tokens], times_ms, keep_decisions=not alone)
+    for event in events:
+        event.source = alone or event.source
     return Run(
-        events=timed, prompt_tokens=run.prompt_tokens, finish_reason=run.finish_reason, model="Emulated: what if"
+        origin="emulated",
+        mode=alone or run.mode,
+        events=events,
+        prompt_tokens=run.prompt_tokens,
+        finish_reason=run.finish_reason,
+        model="Emulated: what if",
     )

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, cast
 
 from emulator.errors import InputError
+from emulator.files.cache import digest
 from emulator.progress import OnProgress, ignore_progress
 from emulator.records.call import Role
 from emulator.records.run import Run, RunSettings
@@ -132,8 +133,9 @@ class Engine:
         """Raises if the prompt can never fit. The run's clock starts here. `options` are fields of `Request`."""
         token_ids, embeddings = prompt if isinstance(prompt, Embedded) else (self.encode(prompt), {})
         sampling = sampling or self.generation.sampling
+        settings = self.settings | RunSettings(prompt_id=digest(list(token_ids), 12))
         return Request(
-            token_ids, self.policy, sampling, embeddings=embeddings, settings=self.settings, notes=self.notes, **options
+            token_ids, self.policy, sampling, embeddings=embeddings, settings=settings, notes=self.notes, **options
         )
 
     def start(self, prompt: Prompt, sampling: Sampling | None = None, **options: Any) -> Stream:

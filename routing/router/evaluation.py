@@ -8,12 +8,12 @@ from statistics import median
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
-from emulator.errors import InputError
 from emulator.files.assets import asset_path
 from emulator.files.cache import cache_path, digest, write_cached
-from emulator.files.reading import parse_json, read_text
+from emulator.files.reading import read_text
 from emulator.progress import OnProgress, Progress
 from emulator.records.run import Run
+from emulator.text.prompts import read_prompt_records
 from emulator.timing.regression import wilson_interval
 from emulator.validation import Text, validate
 from routing.engine.engine import Engine
@@ -116,11 +116,7 @@ def router_share_of_step(runs: Sequence[Run]) -> float | None:
 
 
 def read_problems(path: Path) -> list[Problem]:
-    lines = {f"Line {number} of {path.name}": line for number, line in enumerate(read_text(path).split("\n"), 1)}
-    problems = [validate(Problem, parse_json(line, where), where) for where, line in lines.items() if line.strip()]
-    if not problems:
-        raise InputError(f'{path.name} holds no problems. Each line needs a "prompt" and a number as its "answer".')
-    return problems
+    return [validate(Problem, fields, where) for where, fields in read_prompt_records(path, numbers=["answer"]).items()]
 
 
 def is_right(reply: str, answer: float) -> bool:

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from emulator.records.run import Run
 from emulator.text.tokenizing import Piece
+from emulator.timing.costs import Escalation
 from emulator.timing.emulation import count_words, emulate, sample_text
 from emulator.timing.pacing import paced
 from emulator.timing.presets import presets
-from emulator.timing.profile import Escalation, Profile
+from emulator.timing.profile import Profile
 from emulator.timing.schedule import expected_metrics, schedule, token_times
 from tests.tiny import VirtualClock
 

@@ -46,6 +46,10 @@ def emulate(
     prompt_tokens: Annotated[int, Option(help="The prompt's length.")] = emulation.DEFAULT_PROMPT_TOKENS,
     ttft_offset_ms: Annotated[float | None, Option(help="Taken off the wait.")] = None,
     profile: ProfileOption = None,
+    concurrency: Annotated[int, Option(help="How many people use the server at once.")] = 1,
+    max_concurrent: Annotated[
+        int | None, Option(help="The server serves this many at once, and queues the rest.")
+    ] = None,
     tokenizer: Annotated[str, Option(help="A Hub id, a folder or a file.")] = DEFAULT_TOKENIZER,
     seed: Annotated[int, Option(help="The same seed gives the same run.")] = 0,
     instant: Annotated[bool, Option("--instant", help="Give the schedule without waiting for it.")] = False,
@@ -57,8 +61,12 @@ def emulate(
         raise InputError("Give --text or --file, not both.")
     if text is None:
         text = read_text(file) if file else emulation.sample_text()
-    chosen = profile_from_flags(profile, ttft_ms, prefill_tps, tokens_per_s=tps, ttft_offset_ms=ttft_offset_ms)
-    planned = emulation.emulate(text, chosen, tokenizer=tokenizer, prompt_tokens=prompt_tokens, seed=seed)
+    chosen = profile_from_flags(
+        profile, ttft_ms, prefill_tps, tokens_per_s=tps, ttft_offset_ms=ttft_offset_ms, capacity=max_concurrent
+    )
+    planned = emulation.emulate(
+        text, chosen, tokenizer=tokenizer, prompt_tokens=prompt_tokens, seed=seed, concurrency=concurrency
+    )
     warn(planned.notes)
     run = _play(planned, instant, quiet=as_json)
     if not as_json:

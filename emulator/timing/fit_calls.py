@@ -1,0 +1,146 @@
+"""What a profile learns from the model calls of local runs: their costs, and how often and how far they vary."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean, median, variance
+from typing import Any, NamedTuple, get_args
+
+from emulator.analysis.bursts import bursts
+from emulator.records.call import ModelCall, Role
+from emulator.records.run import Run
+from emulator.timing.costs import Bursts, CallCost, Escalation
+from emulator.timing.regression import count_terms, fit_costs, log_ratio, log_residuals, predict, spread_of
+
+_LARGEST_BURST = 64
+# A few short runs cannot show how far the share of escalated tokens varies, so the estimate starts from the value of
+# the default pair on training prompts, which counts as this many runs.
+_USUAL_RATE_SPREAD = 0.05
+_USUAL_RATE_SPREAD_RUNS = 10
+
+
+class _Sample(NamedTuple):
+    call: ModelCall
+    context_tokens: int
+    ms: float
+    """With its share of the time between calls, such as routing and sampling."""
+
+
+def fit_call_costs(runs: Sequence[Run]) -> dict[Role, CallCost]:
+    alone = [run for run in runs if (run.concurrency or 1) < 1.25]
+    samples = [sample for run in alone for sample in _samples(run)]
+    by_role = {role: [each for each in samples if each.call.model == role] for role in get_args(Role)}
+    return {role: _fit_cost(own) for role, own in by_role.items() if own}
+
+
+def _samples(run: Run) -> list[_Sample]:
+    """Empty if the run does not say what its calls took."""
+    times_ms = [event.t_ms for event in run.events for _ in range(min(event.tokens, _LARGEST_BURST))]
+    by_position: defaultdict[int, list[ModelCall]] = defaultdict(list)
+    for call in run.calls:
+        if call.ms and call.position < len(times_ms):
+            by_position[call.position].append(call)
+    samples = []
+    for position, calls in by_position.items():
+        gap_ms = times_ms[position] - (times_ms[position - 1] if position else run.queue_ms or 0)
+        between_ms = max(0, gap_ms - sum(call.ms + call.network_ms for call in calls))
+        for call in calls:
+            context_tokens = (run.prompt_tokens or 0) + position + call.tokens_drafted
+            samples.append(_Sample(call, context_tokens, call.ms + between_ms / len(calls)))
+    return samples
+
+
+def _fit_cost(samples: Sequence[_Sample]) -> CallCost:
+    """A straight line, bent to pass through the calls of each size, since a kernel's cost is not linear in its rows."""
+
+    def terms(sample: _Sample) -> tuple[float, ...]:
+        call = sample.call
+        held_tokens = max(0, sample.context_tokens - call.tokens_read)
+        return (1, max(0, call.tokens_read - 1), call.steps - 1, held_tokens / 1000)
+
+    costs = fit_costs(list(map(terms, samples)), [each.ms for each in samples], needs_constant=True)
+    _, read_ms, step_ms, context_ms = costs
+    by_size: defaultdict[int, list[_Sample]] = defaultdict(list)
+    for sample in samples:
+        by_size[math.ceil(math.log2(max(sample.call.tokens_read, 1)))].append(sample)
+    points = []
+    for _, alike in sorted(by_size.items()):
+        size = fmean(each.call.tokens_read for each in alike)
+        excess_ms = median(each.ms - predict(terms(each), costs) for each in alike)
+        points.append((size, max(0.001, predict((1, max(0, size - 1), 0, 0), costs) + excess_ms)))
+    if len(points) > 1:
+        read_ms = max(0, (points[-1][1] - points[0][1]) / (points[-1][0] - points[0][0]))
+
+    def scaled(scale: float) -> CallCost:
+        return CallCost.checked(
+            by_tokens_read=[(round(size, 3), round(ms * scale, 4)) for size, ms in points],
+            read_ms_per_token=read_ms * scale,
+            step_ms=step_ms * scale,
+            context_ms=context_ms * scale,
+            network_ms=fmean(each.call.network_ms for each in samples),
+        )
+
+    # Medians pass over the odd slow call. The scale makes the total come out right too.
+    typical = scaled(1)
+    return scaled(sum(each.ms for each in samples) / sum(typical.ms(*each[:2]) or 0.001 for each in samples))
+
+
+def fit_escalation(runs: Sequence[Run]) -> Escalation | None:
+    """The large model's calls as a rate and a cost, for a twin that is not told where they fall."""
+    routed = [run for run in runs if run.mode == "routed" and run.events]
+    calls = [call for run in routed for call in run.calls_to("large") if call.ms + call.network_ms]
+    if not calls:
+        return None
+    rows = [(1, call.tokens_read + max(call.tokens_written - 1, 0)) for call in calls]
+    costs = fit_costs(rows, [call.ms + call.network_ms for call in calls])
+    # The robust fit follows the many short calls; the scale makes the total come out right too.
+    scale = sum(call.ms + call.network_ms for call in calls) / sum(predict(row, costs) for row in rows)
+    counts = [
+        (sum(1 for call in run.calls_to("large") if call.position), run.metrics.output_tokens - 1) for run in routed
+    ]
+    rate = min(1, sum(called for called, _ in counts) / max(1, sum(tokens for _, tokens in counts)))
+    escalation = Escalation.checked(
+        rate=rate,
+        first_token_rate=fmean(run.events[0].escalated for run in routed),
+        call_ms=costs[0] * scale,
+        read_ms_per_token=costs[1] * scale,
+        tokens_per_call=fmean(call.tokens_written for call in calls),
+        # A reply that is held to a pace gets the same share whatever it says.
+        rate_spread=0 if "target_tps" in routed[0].settings else _rate_spread(counts, rate),
+    )
+    residuals = [
+        log_ratio(
+            sum(call.ms + call.network_ms for call in own),
+            sum(escalation.cost_ms(call.tokens_read + max(call.tokens_written - 1, 0)) for call in own),
+        )
+        for run in routed
+        if (own := run.calls_to("large"))
+    ]
+    return escalation.changed(cost_spread=spread_of(residuals, terms=1))
+
+
+def _rate_spread(counts: Sequence[tuple[int, int]], rate: float) -> float:
+    """The variance of the replies' own rates, less what chance alone would give at their lengths."""
+    replies = [(called / tokens, tokens) for called, tokens in counts if tokens > 1]
+    seen = 0.0
+    if len(replies) > 1 and 0 < rate < 1:
+        by_chance = fmean(1 / tokens for _, tokens in replies)
+        seen = max(0, (variance(own for own, _ in replies) / (rate * (1 - rate)) - by_chance) / (1 - by_chance))
+    weight = max(0, len(replies) - 1)
+    blended = (weight * seen + _USUAL_RATE_SPREAD_RUNS * _USUAL_RATE_SPREAD) / (weight + _USUAL_RATE_SPREAD_RUNS)
+    return min(0.99, round(blended, 4))
+
+
+def fit_bursts(runs: Sequence[Run]) -> dict[str, Any]:
+    steps = [step for run in runs for step in bursts(run) if step.took_ms and len(step.events) <= _LARGEST_BURST]
+    if not steps:
+        return {}
+    sizes = Counter(len(step.events) for step in steps)
+    times_ms = [step.took_ms for step in steps]
+    rows = [(1, len(step.events) - 1) for step in steps]
+    step_ms, token_ms = costs = fit_costs(rows, times_ms, needs_constant=True)
+    shares = tuple(round(sizes[size] / len(steps), 4) for size in range(1, max(sizes) + 1))
+    return {
+        "bursts": Bursts(shares=shares, token_cost=min(round(token_ms / max(step_ms, 1e-6), 4), 1000)),
+        "jitter": spread_of(log_residuals(rows, times_ms, costs), count_terms(costs)),
+    }
