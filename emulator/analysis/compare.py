@@ -75,7 +75,9 @@ def cross_validate(runs: Sequence[Run]) -> Comparison:
 def comparable(runs: Sequence[Run]) -> list[Run]:
     complete = [run for run in runs if run.status == "complete" and run.metrics.ttft_ms is not None]
     if not complete:
-        raise InputError(f"None of the {len(runs)} runs is complete and has output, so there is nothing to compare.")
+        raise InputError(
+            f"None of the {len(runs)} runs is complete with a time to its first token, so there is nothing to compare."
+        )
     return complete
 
 
@@ -149,8 +151,8 @@ def _why_not_held_out(pairs: Sequence[tuple[Profile, Run]]) -> list[str]:
         if profile.mode and run.origin == "local" and (profile.mode, profile.model) != (run.mode, run.model):
             return [
                 *reasons,
-                f"The profile is of {profile.model or 'several models'} ({profile.mode}), and the run is of {run.model} "
-                f"({run.mode}), so this is not its twin.",
+                f"The profile is of {profile.model or 'several models'} ({profile.mode}), and the run is of "
+                f"{run.model} ({run.mode}), so this is not its twin.",
             ]
     return reasons
 

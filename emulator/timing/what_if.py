@@ -21,9 +21,9 @@ _BYTES_PER_CALL = 400
 
 
 class Scenario(Settings):
-    small: Profile | None = None
-    large: Profile | None = None
-    """None: as it ran."""
+    small: Profile | list[Run] | None = None
+    large: Profile | list[Run] | None = None
+    """Where each model's speed comes from. None: as it ran."""
     round_trip_ms: Duration = Field(default=80, title="The round trip (ms)")
     server_caches: bool = True
     """The large model then reads only what is new in each call. The whole context is sent either way."""
@@ -51,11 +51,7 @@ def what_if(run: Run, scenario: Scenario) -> dict[str, Outcome]:
     """The run's text from the small model only, from both as it was, and from the large model only."""
     if not has_decisions(run):
         raise InputError("What-if needs a routed or speculative run, which holds its decisions. Generate one first.")
-    speeds: dict[Role, Profile] = {
-        "small": speed_of("small", scenario.small or [run]),
-        "large": speed_of("large", scenario.large or [run]),
-    }
-    arrival = arrival_of(run)._replace(concurrency=1, speeds=speeds)
+    arrival = arrival_of(run)._replace(concurrency=1, speeds=model_speeds(run, scenario))
     calls = _moved_calls(run, scenario)
     both = _emulated(run, _times(arrival._replace(calls=calls)), None)
     large_calls = [call for call in calls if call.model == "large"]
@@ -66,6 +62,11 @@ def what_if(run: Run, scenario: Scenario) -> dict[str, Outcome]:
         str(run.mode).title(): _outcome(both, large_calls, scenario),
         "Large only": _outcome(_emulated(run, streamed, "large"), [whole_reply], scenario),
     }
+
+
+def model_speeds(run: Run, scenario: Scenario) -> dict[Role, Profile]:
+    given: dict[Role, Profile | list[Run] | None] = {"small": scenario.small, "large": scenario.large}
+    return {role: speed_of(role, [run] if source is None else source) for role, source in given.items()}
 
 
 def break_even_ms(run: Run, scenario: Scenario) -> float | None:

@@ -20,6 +20,7 @@ from routing.engine.context import Context
 from routing.engine.policy import Choice, Emit, Forward, Policy
 from routing.engine.text_stream import TextStream
 from routing.machine import describe_machine
+from routing.router.pace_check import missed_pace_note
 from routing.settings import Sampling
 
 
@@ -89,7 +90,7 @@ class Request:
         self.finish_reason: str | None = None
         self.waiting_for: Forward | Future[Any] | None = None
         """None when tokens have just been sent. The policy goes on in the next step, so that it cannot delay them."""
-        self._calls: list[ModelCall] = []
+        self.calls: list[ModelCall] = []
         self._new_calls: list[ModelCall] = []
         self._queue_ms: float | None = None
         self._cached_tokens = 0
@@ -177,7 +178,7 @@ class Request:
             finish_reason=self.finish_reason,
             prompt_tokens=len(self.prompt_ids),
             events=self.events,
-            calls=self._calls,
+            calls=self.calls,
             model=" + ".join(filter(None, names)),
             precision=" + ".join(model.precision for model in models),
             machine=describe_machine(),
@@ -189,6 +190,8 @@ class Request:
         )
         if self.finish_reason == "length" and self.max_tokens < self.sampling.max_tokens:
             run.notes.append(f"The reply ended at the context's limit of {len(self.token_ids)} tokens.")
+        if miss := missed_pace_note(run):
+            run.notes.append(miss)
         if self.warns_if_shared and not ran_alone(run):
             run.notes.append(SHARED_NOTE)
         if fallbacks := sum(1 for event in self.events if event.fallback):
@@ -227,7 +230,7 @@ class Request:
             context.text_grew(start)
         # A call that gave only the end of the reply comes after the last token, so it is no part of the run's time.
         if written := len(self.token_ids) - start:
-            self._calls += calls
+            self.calls += calls
             if calls and calls[-1].tokens_drafted:
                 calls[-1].tokens_written = written
 

@@ -36,6 +36,19 @@ class Stream:
         finally:
             self.cancel()
 
+    def so_far(self) -> Run:
+        """The reply as it stands, with the model calls that wrote it."""
+        request = self.request
+        events = list(self.events)
+        return Run(
+            origin="local",
+            mode=request.policy.mode,
+            status="incomplete",
+            prompt_tokens=len(request.prompt_ids),
+            events=events,
+            calls=[call for call in list(request.calls) if call.position < len(events)],
+        )
+
     def cancel(self) -> None:
         """Takes effect when the step under way ends."""
         self.request.cancelled.set()

@@ -26,6 +26,10 @@ class ModelStore:
 
     def get(self, spec: ModelSpec, on_progress: OnProgress = ignore_progress, backend: Backend | None = None) -> Model:
         key = (spec, id(backend))
+        # A model that was loaded at its default precision also serves a request that names that precision.
+        by_default = self._models.get((spec.changed(precision=None), id(backend)))
+        if by_default and by_default.precision == spec.precision:
+            return by_default
         if model := self._touch(key):
             return model
         while not self._loading.acquire(timeout=0.25):

@@ -26,10 +26,11 @@ def test_a_version_1_trace_opens_whole(tmp_path):
         assert {key: after[key] for key in before} == before
 
 
-def test_a_version_1_profile_opens_whole():
-    original = json.loads((FORMATS / "profile-v1.json").read_text())
-    loaded = load_profile(FORMATS / "profile-v1.json").model_dump(mode="json")
-    assert {key: ({"format": "tokenpace.profile", "version": 1} | loaded)[key] for key in original} == original
+@pytest.mark.parametrize("version", [1])
+def test_a_profile_of_each_version_opens_whole(version):
+    path = FORMATS / f"profile-v{version}.json"
+    loaded = load_profile(path).model_dump(mode="json", exclude_unset=True)
+    assert {"format": "tokenpace.profile", "version": version} | loaded == json.loads(path.read_text())
 
 
 def test_a_version_1_script_answers_by_exact_match_then_by_word_then_in_turn():

@@ -44,4 +44,4 @@ def test_the_command_saves_three_runs_and_refuses_a_run_that_was_not_routed(cli,
     save_trace([RUN], tmp_path / "run.json")
     assert "no sooner" in cli("what-if", tmp_path / "run.json", *flags).out
     assert len(load_trace(tmp_path / "three.json")) == 3
-    assert "needs a routed or speculative run" in cli("what-if", tmp_path / "three.json", *flags).err
+    assert "needs a routed or speculative run" in cli("what-if", tmp_path / "three.json").err

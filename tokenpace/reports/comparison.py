@@ -2,14 +2,23 @@
 
 from emulator.analysis.compare import Comparison
 from emulator.analysis.load import METRICS
-from tokenpace.reports.formatting import Table, duration, percent
+from emulator.records.run import Run
+from emulator.timing.profile import Profile
+from tokenpace.reports.formatting import Table, duration, percent, short_name
 from tokenpace.reports.many_runs import percentiles_side_by_side
+
+
+def describe_twin(profile: Profile, twin: Run) -> str:
+    """Its model, its mode, and what it was told."""
+    imitates = ", ".join(filter(None, [profile.mode, short_name(profile.model)])) or profile.name
+    told = "the text and each model call" if twin.settings.get("told_decisions") else "only the text"
+    return f"{imitates} · told {told}, and no times"
 
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
     errors = {
         "Error": comparison.error_pct,
-        "Error, escalations known": comparison.error_pct_given_escalations,
+        "Error, told the decisions": comparison.error_pct_given_escalations,
         "Noise floor": comparison.noise_floor_pct,
     }
     known = {label: values for label, values in errors.items() if values}
@@ -30,6 +39,12 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
 
 def comparison_notes(comparison: Comparison) -> list[str]:
     notes = []
+    if comparison.curve_error_ms is not None:
+        told_ms = comparison.curve_error_ms_given_escalations
+        if_told = "" if told_ms is None else f", or {duration(told_ms)} when it is told the decisions"
+        notes.append(
+            f"On average a token of the twin is {duration(comparison.curve_error_ms)} from the real one{if_told}."
+        )
     if comparison.noise_floor_pct:
         notes.append("The noise floor is how far a real rerun is from the run before it.")
     elif comparison.runs > 1:

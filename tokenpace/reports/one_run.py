@@ -33,11 +33,15 @@ def generation_figures(run: Run) -> list[Figure]:
     figures = [*timing_figures(run), Figure("Tokens", f"{tokens:,}", f"After a prompt of {run.prompt_tokens} tokens.")]
     if run.mode == "routed":
         escalated = run.escalated_tokens()
+        share = escalated / max(tokens, 1)
+        figures.append(Figure("Escalated", f"{escalated:,} ({share:.0%})", "Tokens by the large model."))
+    if "threshold" in run.settings:
         meaning = f"The large model writes a token that the {run.settings['router']} router scores below this."
-        figures += [
-            Figure("Escalated", f"{escalated:,} ({escalated / max(tokens, 1):.0%})", "Tokens by the large model."),
-            Figure("Threshold", f"{run.settings['threshold']:.10g}", meaning),
-        ]
+        figures.append(Figure("Threshold", f"{run.settings['threshold']:.10g}", meaning))
+    if "target_tps" in run.settings:
+        figures.append(Figure("Pace asked for", rate(run.settings["target_tps"]), "The threshold moves to hold it."))
+    if "quality" in run.settings:
+        figures.append(Figure("Quality", f"{run.settings['quality']:g}", "0 is the small model's text, 1 the large's."))
     if (totals := draft_totals([run])).steps:
         accepted = f"{totals.accepted:,} of {totals.drafted:,}"
         figures += [

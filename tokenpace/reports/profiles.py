@@ -9,7 +9,7 @@ def describe_profile(profile: Profile) -> str:
     parts = [f"TTFT {wait}" + (f" + prompt at {profile.prefill_tps:,.0f} tok/s" if profile.prefill_tps else "")]
     parts.append(f"{rate(profile.tokens_per_s)} tok/s")
     if profile.escalation:
-        parts.append(f"{profile.escalation.rate:.0%} escalated")
+        parts.append(f"{min(1, profile.escalation.rate * profile.escalation.tokens_per_call):.0%} escalated")
     if profile.bursts:
         parts.append(f"{profile.bursts.mean_tokens:.1f} tokens a burst")
     if profile.thinking_tokens:

@@ -1,14 +1,19 @@
 """Calibrate this machine, run a prompt for real, and compare the run with its twin."""
 
 from dataclasses import dataclass
+from typing import Any, get_args
 
 from emulator.analysis.compare import Comparison, compare, noise_floor_pct
+from emulator.errors import InputError
 from emulator.progress import OnProgress, ignore_progress
 from emulator.records.run import Run
 from emulator.timing.profile import Profile
 from routing.calibration import machine_profile
 from routing.engine.engine import Engine
 from routing.engine.stream import Stream
+from routing.settings import Generation, ModelPair, Precision
+
+_DECODING_SETTINGS = ("chat", "temperature", "router", "threshold", "target_tps", "quality", "draft", "draft_length")
 
 
 @dataclass(frozen=True)
@@ -40,3 +45,24 @@ def prepare_race(
     """With no profile, this machine is calibrated on other prompts, in the engine's mode."""
     engine.request(prompt)  # A prompt that cannot fit is refused before the calibration.
     return Race(engine, prompt, profile or machine_profile(engine, on_progress, recalibrate))
+
+
+def generation_of(run: Run, models: ModelPair) -> Generation:
+    """The settings that calibrate a stored run's own twin. `models` supplies what a run does not record.
+
+    The names come from the run, so a public page must check them against those that it offers.
+    """
+    if run.origin != "local" or not run.mode or not run.model or "remote_model" in run.settings:
+        raise InputError("Only a run of local models has a twin on this machine. Choose a held-out fit or a profile.")
+    names = run.model.split(" + ")
+    precisions = (run.precision or "").split(" + ")
+    roles = ["small"] if run.mode == "small" else ["small", "large"][-len(names) :]
+    recorded: dict[str, Any] = dict(run.settings)
+    options = {name: recorded[name] for name in _DECODING_SETTINGS if name in recorded}
+    if run.mode == "routed":
+        options.pop("quality", None)  # The low end of the dial ran as routing, at the threshold recorded.
+    for role, name, precision in zip(roles, names, precisions, strict=False):
+        options[role] = name
+        if precision in get_args(Precision):
+            options[f"{role}_precision"] = precision
+    return Generation(models=models).with_options(mode=run.mode, **options)

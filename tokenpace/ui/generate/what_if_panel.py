@@ -6,9 +6,7 @@ import gradio as gr
 
 from emulator.errors import TokenpaceError
 from emulator.records.run import Run
-from emulator.timing.fit import fit
-from emulator.timing.profile import Profile
-from emulator.timing.what_if import Scenario, has_decisions, small_model_profile
+from emulator.timing.what_if import Scenario, has_decisions
 from tokenpace.studio.scene import Scene
 from tokenpace.studio.views.what_if import what_if_scene
 from tokenpace.ui.saved_items import Item, SavedItems
@@ -50,11 +48,8 @@ class WhatIfPanel:
     def _race(self, values: Values) -> str:
         items: SavedItems = values[self._items]
 
-        def profile(key: str) -> Profile:
-            if key == _AS_IT_RAN:
-                return small_model_profile(run)
-            item = items.get(key)
-            return item if isinstance(item, Profile) else fit(item)
+        def profile(key: str) -> Item | None:
+            return None if key == _AS_IT_RAN else items.get(key)
 
         try:
             if (key := values[self._run]) == _LATEST:
