@@ -29,6 +29,13 @@ class Delivered(NamedTuple):
         return 1000 * self.tokens / self.ms if self.ms > 0 else None
 
 
+class WhenFull(NamedTuple):
+    delivered: Delivered
+    mean_in_flight: float
+    prefilled: list[Run]
+    """The runs whose first token came in that time."""
+
+
 class InFlight:
     """A count that steps up at each start and down at each end."""
 
@@ -78,10 +85,11 @@ def busy_periods(spans: Sequence[Span]) -> list[list[Span]]:
     return periods
 
 
-def delivered_when_full(spans: Sequence[Span]) -> tuple[Delivered, float]:
+def delivered_when_full(spans: Sequence[Span]) -> WhenFull:
     """For a fixed number in flight: the output while they were all there, and their mean number meanwhile."""
     full = math.ceil(REACHED * InFlight(spans).peak)
     parts = []
+    prefilled = []
     area = full_ms = 0.0
     for period in busy_periods(spans):
         in_flight = InFlight(period)
@@ -92,8 +100,11 @@ def delivered_when_full(spans: Sequence[Span]) -> tuple[Delivered, float]:
             # One short reply can end the full time before the others are under way. So the time runs on to
             # whichever later end gives the best rate, which is never more than was really delivered.
             ends_ms = [span.end_ms for span in period if span.end_ms >= end_ms]
-            parts.append(max(delivered(period, start_ms, ends_ms), key=lambda each: each.tokens / each.ms))
-    return total(parts), area / full_ms
+            choices = zip(delivered(period, start_ms, ends_ms), ends_ms, strict=True)
+            best, until_ms = max(choices, key=lambda choice: choice[0].tokens / choice[0].ms)
+            parts.append(best)
+            prefilled += [run for start, _, run in period if start + (run.metrics.ttft_ms or 0) <= until_ms]
+    return WhenFull(total(parts), area / full_ms, prefilled)
 
 
 def delivered(spans: Sequence[Span], start_ms: float, ends_ms: Sequence[float]) -> list[Delivered]:

@@ -108,6 +108,8 @@ class _Throughput(NamedTuple):
     delivered: Delivered
     actual_load: str | None = None
     """Set where the load that was asked for was not reached."""
+    prefilled: Sequence[Run] | None = None
+    """The runs whose prompts count, if not all do."""
 
 
 def _throughput(load: Load | None, turns: Sequence[Sequence[Run]]) -> _Throughput:
@@ -118,10 +120,10 @@ def _throughput(load: Load | None, turns: Sequence[Sequence[Run]]) -> _Throughpu
         return _Throughput(in_flight.total([_from_first_to_last(spans) for spans in timed]))
     if load.rate_per_s:
         return _throughput_at_rate(load.rate_per_s, turns, timed)
-    delivered, mean = in_flight.delivered_when_full([span for spans in timed for span in spans])
+    delivered, mean, prefilled = in_flight.delivered_when_full([span for spans in timed for span in spans])
     if mean >= REACHED * load.concurrency:
-        return _Throughput(delivered)
-    return _Throughput(delivered, f"{round(mean, 1):g} at once ({load.concurrency} asked)")
+        return _Throughput(delivered, None, prefilled)
+    return _Throughput(delivered, f"{round(mean, 1):g} at once ({load.concurrency} asked)", prefilled)
 
 
 def _throughput_at_rate(asked: float, turns: Sequence[Sequence[Run]], timed: Sequence[Sequence[Span]]) -> _Throughput:
@@ -148,12 +150,9 @@ def _from_first_to_last(spans: Sequence[Span]) -> Delivered:
 def _level(name: str, turns: Sequence[Sequence[Run]], limits: Limits) -> Level:
     runs = [run for turn in turns for run in turn]
     complete = [run for run in runs if run.status == "complete"]
-    dated = [(run.started_at_ms, run) for run in complete if run.started_at_ms is not None]
     throughput = _throughput(Load.from_name(name), turns)
     tokens = sum(run.metrics.output_tokens for run in complete)
     tokens_per_s = throughput.delivered.tokens_per_s if tokens else None
-    prefill_s = _covered_ms((start, start + (run.metrics.ttft_ms or 0)) for start, run in dated) / 1000
-    prefilled = sum(run.prefill_tokens for run in complete)
     paces = [run.metrics.tokens_per_s for run in complete if run.metrics.tokens_per_s]
     within = len([run for run in complete if limits.met_by(run.metrics)])
     return Level(
@@ -164,11 +163,18 @@ def _level(name: str, turns: Sequence[Sequence[Run]], limits: Limits) -> Level:
         stopped=len([run for run in runs if run.status == "cancelled"]),
         percentiles=percentiles([run.metrics for run in complete]),
         user_tokens_per_s=median(paces) if paces else None,
-        prefill_tokens_per_s=prefilled / prefill_s if prefilled and prefill_s else None,
+        prefill_tokens_per_s=_prefill_tokens_per_s(throughput.prefilled or runs),
         output_tokens_per_s=tokens_per_s,
         within_limits=within,
         goodput_per_s=tokens_per_s and within * tokens_per_s / tokens,
     )
+
+
+def _prefill_tokens_per_s(runs: Sequence[Run]) -> float | None:
+    spans = spans_of([run for run in runs if run.status == "complete"])
+    waiting_ms = _covered_ms((start, start + (run.metrics.ttft_ms or 0)) for start, _, run in spans)
+    tokens = sum(span.run.prefill_tokens for span in spans)
+    return 1000 * tokens / waiting_ms if tokens and waiting_ms else None
 
 
 def _covered_ms(spans: Iterable[tuple[float, float]]) -> float:

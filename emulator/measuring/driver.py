@@ -79,7 +79,8 @@ class Measurement:
         for _ in range(plan.warmups):
             await self._warm_up(plan.loads[0])
         for load in plan.loads:
-            self._stage = f"Measuring {plan.count(load):,} requests, {load.name}"
+            count = plan.count(load)
+            self._stage = f"Measuring {count:,} {'request' if count == 1 else 'requests'}, {load.name}"
             unsent = plan.requests_at(load)
             try:
                 async with asyncio.TaskGroup() as tasks:

@@ -40,6 +40,11 @@ def test_throughput_is_that_of_the_load_in_force(runs):
     assert level.output_tokens_per_s == pytest.approx(40, rel=0.04)
 
 
+def test_a_part_filled_wave_does_not_lower_the_prefill_rate():
+    runs = [run.changed(prompt_tokens=50) for run in waves(6, 4)]
+    assert levels(runs, Limits())[0].prefill_tokens_per_s == 2000
+
+
 def test_a_server_that_queues_is_not_credited_with_the_load():
     [level] = levels([request(0, "4 at once", wait_ms=1000 * place) for place in range(4)], Limits(ttft_ms=1500))
     assert (level.name, level.output_tokens_per_s, level.goodput_per_s) == ("4 at once", 10, 0.5)
