@@ -30,7 +30,9 @@ class Budget(NamedTuple):
     @property
     def fewest_requests(self) -> int:
         """With fewer, not even one request is expected to lie beyond the percentile."""
-        return math.ceil(round(100 / min(self.percent, 100 - self.percent), 6)) if self.metric else 1
+        if not self.metric or self.percent == 50:
+            return 1
+        return math.ceil(round(100 / min(self.percent, 100 - self.percent), 6))
 
 
 class BudgetResult(BaseModel):

@@ -77,6 +77,13 @@ def test_what_cannot_be_judged_gets_a_message(check, budgets, baseline, message)
     assert (outcome.status, message in outcome.err) == (2, True)
 
 
+def test_a_summary_answers_for_its_medians_only(cli, tmp_path):
+    summary = {"backend": "vllm", "completed": 40, "failed": 60, "num_prompts": 100, "total_output_tokens": 4000}
+    (path := tmp_path / "vllm.json").write_text(json.dumps(summary | {"median_ttft_ms": 90, "median_tpot_ms": 10}))
+    budgets = ("ttft_p50_ms=100", "ttft_p50_ms=80", "ttft_p95_ms=100", "failed_pct=1")
+    assert [cli("check", path, "--budget", budget).status for budget in budgets] == [0, 1, 2, 2]
+
+
 def test_a_rise_is_caught_and_noise_is_not():
     def alarms(median_ms):
         return [seed for seed in range(40) if not Gate({}, noisy(seed)).check(noisy(100 + seed, median_ms)).passed]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
-from emulator.analysis.budgets import Budget, check_budgets, parse_budgets
+from emulator.analysis.budgets import FAILED_PCT, Budget, check_budgets, parse_budgets
 from emulator.analysis.slowdown import FEWEST_REQUESTS, Change, compare_with_baseline
 from emulator.client.endpoint import Endpoint, key_from_environment
 from emulator.errors import InputError
@@ -56,6 +56,9 @@ class Gate:
         ended = _ended(given)
         if not ended:
             raise InputError("No request ran to its end, so there is nothing to check.")
+        is_summary = any(note.startswith("A summary:") for run in ended for note in run.notes)
+        if is_summary and any(budget.name == FAILED_PCT for budget in self._budgets):
+            raise InputError(f"A summary holds only medians, and cannot show {FAILED_PCT}. Give the full results.")
         results = check_budgets(ended, self._budgets)
         notes = [
             _too_few(budget, result.requests)
