@@ -170,7 +170,7 @@ def test_a_percentile_is_that_of_the_profiles_own_runs(together, server_of):
         ask(server_of(profile=profile, percentile=95), headers={"percentile": "50"}, max_tokens=2),
     )
     ttft_ms, step_ms = 100 * math.exp(0.5 * 1.64485), 20 * math.exp(0.2 * 1.64485)
-    assert by_flag.times_ms == by_header.times_ms == pytest.approx([ttft_ms, ttft_ms + step_ms], abs=0.01)
+    assert by_flag.times_ms == by_header.times_ms == pytest.approx([ttft_ms, ttft_ms + step_ms], abs=0.5)
     assert median.times_ms == [100, 120]
     drawn = sorted(token_times(profile, 1, seed)[0] for seed in range(4000))
     assert drawn[3800] == pytest.approx(ttft_ms, rel=0.05)

@@ -29,12 +29,7 @@ class Connection:
         self._receive = receive
         self._send = send
         self._timeout_s = timeout_s
-        self._socket: Socket | None = scope.get("state", {}).get(DIRECT_SOCKET)
-        self._unsent = b""
-
-    @property
-    def has_unsent(self) -> bool:
-        return bool(self._unsent)
+        self.socket: Socket | None = scope.get("state", {}).get(DIRECT_SOCKET)
 
     async def disconnected(self) -> None:
         """Returns when the client has gone. Call it once the body has been read."""
@@ -44,22 +39,14 @@ class Connection:
     async def begin(self, headers: Mapping[str, str]) -> None:
         await self._send({"type": "http.response.start", "status": 200, "headers": Headers(headers).raw})
 
-    def write(self, data: bytes) -> bool:
-        """For a stream. False if the data has to wait for `flush`."""
-        if not data or (self._socket and self._socket.write_chunk(data)):
-            return True
-        self._unsent += data
-        return False
-
-    async def flush(self, data: bytes = b"", last: bool = False) -> None:
-        body = self._unsent + data
-        self._unsent = b""
+    async def write(self, body: bytes, last: bool = False) -> None:
+        """Waits while the client is behind with its reading, and drops one that has stopped."""
         try:
             async with asyncio.timeout(self._timeout_s):
                 await self._send({"type": "http.response.body", "body": body, "more_body": not last})
         except TimeoutError:
-            if self._socket:
-                self._socket.abort()
+            if self.socket:
+                self.socket.abort()
             raise DroppedError from None
 
 

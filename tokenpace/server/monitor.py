@@ -37,9 +37,9 @@ class RequestRecord:
     ttft_ms: float | None = None
     e2e_ms: float | None = None
 
-    def count(self, tokens: int, now: float) -> None:
+    def count(self, tokens: int, elapsed_ms: float) -> None:
         self.usage.output_tokens += tokens
-        self.e2e_ms = (now - self.started) * 1000
+        self.e2e_ms = elapsed_ms
         if self.ttft_ms is None:
             self.ttft_ms = self.e2e_ms
             self.state = "streaming"

@@ -25,13 +25,13 @@ async def send_stream(
     await connection.begin({**reply.headers, **_STREAM_HEADERS})
     try:
         async for batch in reply.batches:
-            await playback.play([(t_ms, delta, encode(delta)) for t_ms, delta in batch])
+            await playback.play([(t_ms, delta.tokens, delta.choice, encode(delta)) for t_ms, delta in batch])
         record.state = "done"
         closing = writer.closing()
     except TokenpaceError as error:
         record.state = "error"
         closing = writer.error_event(as_api_error(error))
-    await connection.flush(closing.encode(), last=True)
+    await connection.write(closing.encode(), last=True)
 
 
 async def send_whole(
@@ -45,7 +45,7 @@ async def send_whole(
                     malformed = True
                 elif delta is not WAIT:
                     writer.collect(delta)
-            await playback.play([(t_ms, delta, b"") for t_ms, delta in batch])
+            await playback.play([(t_ms, delta.tokens, delta.choice, b"") for t_ms, delta in batch])
     except DroppedError:
         dropped = True
     record.state = "dropped" if dropped else "done"
@@ -57,4 +57,4 @@ async def send_whole(
         "openai-processing-ms": f"{record.e2e_ms or 0:.0f}",
     }
     await connection.begin({**reply.headers, **headers})
-    await connection.flush(sent, last=not dropped)
+    await connection.write(sent, last=not dropped)

@@ -46,10 +46,10 @@ def run(server: Server, listener: socket.socket) -> None:
         timeout_graceful_shutdown=5,
     )
     config.load()
-    # A full collection stops every stream for tens of milliseconds. This leaves it little to scan, and seldom.
+    # A collection stops every stream while it scans. This keeps the young ones short, and a full one rare.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(2000, 2, 2000)
     sys.setswitchinterval(0.001)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

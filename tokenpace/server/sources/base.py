@@ -18,7 +18,7 @@ Batches = AsyncIterator[list[Timed]]
 WAIT = Delta("answer", "", 0)
 """Sends nothing, and only holds back what follows until its time."""
 
-_BATCH_DELTAS = 48
+_BATCH_DELTAS = 24
 _USUAL_TOKENS = 200
 
 
