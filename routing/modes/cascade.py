@@ -21,7 +21,7 @@ from routing.settings import DEFAULT_QUALITY, Generation
 _ROUTING_UP_TO = 0.5
 """Below this, the dial only routes, with a share of tokens that rises to `_HIGHEST_SHARE`."""
 _HIGHEST_SHARE = 0.2
-_CHECK_BELOW = 0.4
+_CHECK_BELOW = 0.3
 """The large model is called when the router's chance that all the held tokens are right falls below this."""
 _MOST_HELD_TOKENS = 15
 

@@ -1,7 +1,8 @@
 import pytest
 
 from emulator.timing.what_if import Scenario, break_even_ms, what_if
-from tokenpace import Event, Profile, Run, load_trace, save_trace
+from tokenpace import Event, InputError, Profile, Run, fit, load_trace, save_trace
+from tokenpace.studio.recordings import recorded_modes
 
 SOURCES = ["small", "large", "small", "small", "large", *["small"] * 5]
 RUN = Run(
@@ -45,3 +46,37 @@ def test_the_command_saves_three_runs_and_refuses_a_run_that_was_not_routed(cli,
     assert "no sooner" in cli("what-if", tmp_path / "run.json", *flags).out
     assert len(load_trace(tmp_path / "three.json")) == 3
     assert "needs a routed or speculative run" in cli("what-if", tmp_path / "three.json").err
+
+
+@pytest.mark.parametrize("mode", ["routed", "speculative"])
+def test_by_default_it_gives_a_real_run_back(mode):
+    run = recorded_modes()[mode]
+    _, both, _ = what_if(run, Scenario(round_trip_ms=0)).values()
+    assert both.run.metrics.e2e_ms == pytest.approx(run.metrics.e2e_ms, rel=0.01)
+
+
+@pytest.mark.parametrize("measured_remotely", [False, True])
+def test_one_plain_run_as_the_large_models_speed_does_not_cost_its_ttft_in_every_call(measured_remotely):
+    """It read 100 tokens in 1,000 ms, so the two calls here, which read 104, take about as long."""
+    events = [Event(t_ms=1000 + 50 * index, source="large", component_ms={"large": 50}) for index in range(9)]
+    events[0].component_ms = {"large": 1000}
+    plain = Run(events=events, prompt_tokens=100, **{"origin": "remote"} if measured_remotely else {})
+    routed = what_if(RUN, SCENARIO.changed(large=[plain], round_trip_ms=0))["Routed"]
+    assert routed.run.metrics.e2e_ms == pytest.approx(140 + 1000 + 80, rel=0.05)
+
+
+def test_a_source_that_does_not_show_a_models_speed_is_refused():
+    small_alone = [recorded_modes()["small"]]
+    for source in (small_alone, fit(small_alone), Profile(bursts={"shares": [1], "token_cost": 0})):
+        with pytest.raises(InputError, match="large model"):
+            what_if(RUN, SCENARIO.changed(large=source))
+    with pytest.raises(InputError, match="too few timed calls to the small model"):
+        what_if(RUN, Scenario())
+
+
+def test_the_command_takes_traces_and_names_the_run_and_says_that_it_was_stopped(cli, tmp_path):
+    run = recorded_modes()["routed"]
+    save_trace([run.changed(status="cancelled")], tmp_path / "run.json")
+    save_trace([recorded_modes()["large"]], tmp_path / "large.json")
+    shown = cli("what-if", tmp_path / "run.json", "--large-profile", tmp_path / "large.json")
+    assert (shown.status, run.id in shown.out, "was stopped" in shown.out) == (0, True, True)

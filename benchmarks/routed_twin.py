@@ -1,0 +1,82 @@
+"""Twins of two-model runs, as Compare makes them: calibrated on our own prompts, and scored on other people's."""
+
+from pathlib import Path
+from statistics import median
+from typing import Annotated, Any
+
+import typer
+
+import tokenpace
+from emulator.analysis.compare import noise_floor_pct
+from emulator.errors import InputError
+from emulator.records.run import Run
+from emulator.text.prompts import read_prompts, sample_prompts
+from emulator.timing.what_if import Scenario, what_if
+from routing.calibration import machine_profile
+from routing.engine.engine import Engine
+from routing.machine import describe_machine
+from routing.settings import LARGE_MODEL, Generation
+
+
+def _what_if_error_pct(run: Run) -> float | None:
+    """With no network, what-if should give the run back, less any time that it spent on a network."""
+    try:
+        _, both, _ = what_if(run, Scenario(round_trip_ms=0)).values()
+    except InputError:  # It hardly called the large model.
+        return None
+    real_ms = (run.metrics.e2e_ms or 0) - sum(call.network_ms for call in run.calls)
+    return 100 * abs((both.run.metrics.e2e_ms or 0) / real_ms - 1)
+
+
+def _row(name: str, prompts: list[str], save_in: Path | None, **options: Any) -> None:
+    engine = Engine.shared(Generation().with_options(**options), refresh=True)
+    profile = machine_profile(engine, refresh=True)
+    runs = [engine.start(prompt).result() for prompt in prompts]
+    if save_in:
+        tokenpace.save_trace(runs, save_in / f"{name}.json")
+        tokenpace.save_profile(profile, save_in / f"{name}.profile.json")
+    result = tokenpace.compare(runs, profile)
+    told = result.error_pct_given_escalations or {}
+    what_ifs = [error for run in runs if (error := _what_if_error_pct(run)) is not None]
+    print(
+        f"| {name} | {len(runs)} | {told['e2e']:.1f}% | {result.curve_error_ms_given_escalations:.0f} ms | "
+        f"{result.error_pct['e2e']:.1f}% | {result.band_coverage_pct:.0f}% | {max(what_ifs):.1f}% of {len(what_ifs)} |",
+        flush=True,
+    )
+
+
+def _ttft_from_three_runs() -> None:
+    engine = Engine.shared(Generation(mode="small").with_options(max_tokens=8))
+    prompts = sample_prompts("english") or []
+    runs, reruns = ([engine.start(prompt).result() for prompt in prompts] for _ in range(2))
+    errors = [
+        tokenpace.compare(runs[:start] + runs[start + 3 :], tokenpace.fit(runs[start : start + 3])).error_pct["ttft"]
+        for start in range(0, len(runs) - 2, 3)
+    ]
+    floor = noise_floor_pct(runs + reruns) or {}
+    error_pct = median(error or 0 for error in errors)
+    print(f"\nFitted on three runs, the small model's TTFT is {error_pct:.1f}% off, and a rerun {floor['ttft']:.1f}%.")
+
+
+def main(
+    prompts: Annotated[Path, typer.Argument(help="At least 60 varied prompts.")],
+    max_tokens: int = 48,
+    others_every: Annotated[int, typer.Option(help="The modes after routing take each so-manyth prompt.")] = 8,
+    save_in: Annotated[Path | None, typer.Option(help="A folder for the traces and profiles.")] = None,
+) -> None:
+    texts = read_prompts(prompts)
+    print(
+        "| Run | Prompts | E2E, told | Curve, told | E2E, untold | In the band | What-if, worst |\n|---|" + "--:|" * 6
+    )
+    _row("Routed", texts, save_in, max_tokens=max_tokens)
+    few = texts[::others_every]
+    _row("Speculative", few, save_in, mode="speculative", max_tokens=max_tokens)
+    _row("Cascade", few, save_in, mode="cascade", max_tokens=max_tokens)
+    with tokenpace.mock_server(model=LARGE_MODEL) as server:
+        _row("Remote, 4 tokens a call", few, save_in, large=server.url, tokens_per_call=4, max_tokens=max_tokens)
+    _ttft_from_three_runs()
+    print(describe_machine())
+
+
+if __name__ == "__main__":
+    typer.run(main)

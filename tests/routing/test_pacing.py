@@ -1,0 +1,86 @@
+"""Routing to a pace, on scripted models and a virtual clock."""
+
+import random
+from statistics import fmean
+
+import pytest
+
+import tokenpace
+from routing.drafting.planning import StepCosts
+from routing.engine.batcher import Batcher
+from routing.engine.request import Request
+from routing.loading.checkpoint import Checkpoint
+from routing.loading.model import Model
+from routing.loading.tokenizer import ModelTokenizer
+from routing.modes.routed import Routed
+from routing.router.pacing import PaceTarget
+from routing.settings import Sampling
+from tests import tiny
+
+LARGE_MS = [50 + 6 * more for more in range(16)]
+
+
+class Large(tiny.ScriptedBackend):
+    max_feed_tokens = 128
+    slowdown = 1
+
+    def forward(self, feeds):
+        self.step_ms = self.slowdown * StepCosts(LARGE_MS, {}).batch_ms(len(feeds[0].token_ids))
+        return super().forward(feeds)
+
+
+@pytest.fixture(scope="module")
+def paced(tmp_path_factory):
+    tokenizer = ModelTokenizer(Checkpoint("tiny", tiny.save_tokenizer(tmp_path_factory.mktemp("tokenizer")), None))
+    text = [tokenizer.encode("Q" * 30 + "x" * 200)]
+
+    def run(tokens_per_s, tokens, slowdown=1):
+        clock, rng, batcher = tiny.VirtualClock(), random.Random(tokens), Batcher()
+        small = Model("small", "fp32", tokenizer, tiny.ScriptedBackend(text, clock, step_ms=7))
+        large = Model("large", "fp32", tokenizer, Large(text, clock))
+        large.backend.slowdown = slowdown
+        target = PaceTarget(tokens_per_s, [0, 1], 7, StepCosts(LARGE_MS, {}))
+        policy = Routed(small, large, lambda logits, hidden: rng.random(), target)
+        settings = {"target_tps": tokens_per_s}
+        batcher.add(Request(text[0][:31], policy, Sampling(max_tokens=tokens), clock=clock, settings=settings))
+        while not (runs := [update.run for update in batcher.step() if update.run]):
+            pass
+        return runs[0]
+
+    return run
+
+
+@pytest.mark.parametrize("slowdown", [1, 1.3])
+@pytest.mark.parametrize("tokens_per_s", [24, 32, 40, 50])
+def test_replies_of_any_length_hold_the_pace_even_if_the_machine_has_slowed(paced, tokens_per_s, slowdown):
+    paces = [paced(tokens_per_s, tokens, slowdown).metrics.tokens_per_s for tokens in range(32, 132, 5)]
+    assert fmean(abs(pace / tokens_per_s - 1) <= 0.1 for pace in paces) >= 0.9
+
+
+def test_slack_goes_to_doubted_tokens_and_never_to_waiting(paced):
+    run = paced(32, 200)
+    escalated, kept = ([event.score for event in run.events if event.escalated == side] for side in (True, False))
+    assert fmean(escalated) < 0.3 < 0.55 < fmean(kept)
+    assert sum(call.ms for call in run.calls) == pytest.approx(run.metrics.e2e_ms)
+    assert not run.notes
+
+
+@pytest.mark.parametrize(("tokens_per_s", "escalated"), [(5, 40), (500, 1)])
+def test_a_pace_out_of_reach_says_what_can_be_had(paced, tokens_per_s, escalated):
+    [warning] = PaceTarget(tokens_per_s, [0, 1], 7, StepCosts(LARGE_MS, {})).warnings()
+    assert "about 18 to 77" in warning and "alone writes about 143" in warning
+    run = paced(tokens_per_s, 40)
+    assert (run.escalated_tokens(), f"not at the {tokens_per_s} " in run.notes[0]) == (escalated, True)
+
+
+def test_the_engine_the_command_and_the_server_take_a_pace(cli, tiny_pair):
+    small, large = tiny_pair
+    [run] = tokenpace.Engine(small, large=large, target_tps=1).generate(["Hi"], Sampling(max_tokens=9, ignore_eos=True))
+    assert (run.mode, run.escalated_tokens(), run.settings["target_tps"]) == ("routed", 9, 1)
+    shown = cli("generate", "Hi", "--small", small, "--large", large, "--target-tps", 1, "--max-tokens", 4)
+    assert (shown.status, "out of reach" in shown.err, "Pace asked for" in shown.err) == (0, True, True)
+    assert "only one of" in cli("generate", "Hi", "--target-tps", 9, "--share", 0.2).err
+    assert "Only routing can hold a pace" in cli("serve", "--mode", "large", "--target-tps", 9).err
+    with tokenpace.mock_server(small=small, large=large, target_tps=1) as server:
+        [served] = cli("measure", server.url, "--model", "any", "--prompt", "Hi", "--max-tokens", 4, "--json").runs
+    assert served["status"] == "complete"
