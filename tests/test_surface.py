@@ -13,7 +13,7 @@ from routing.engine.memory import MemoryMetrics
 from routing.engine.request import Update
 from tokenpace.cli import app
 from tokenpace.mock import MockServer
-from tokenpace.server.app import WRITERS
+from tokenpace.server.apis import COUNTERS, WRITERS
 
 INTERNAL = ("Engine.encode", "Engine.request", "Engine.start")
 """What our own front ends use of the engine. It is not documented, and may change."""
@@ -58,7 +58,11 @@ def surface():
     named = {name: getattr(tokenpace, name) for name in tokenpace.__all__} | {each.__name__: each for each in RESULTS}
     lines = [line for name, value in named.items() for line in python_lines(name, value)]
     lines = [line for line in lines if not line.startswith(INTERNAL)]
-    return [*lines, *command_lines("tokenpace", get_command(app)), *(f"POST {route}" for route in WRITERS)]
+    return [
+        *lines,
+        *command_lines("tokenpace", get_command(app)),
+        *(f"POST {route}" for route in (*WRITERS, *COUNTERS)),
+    ]
 
 
 def test_the_public_surface_is_the_released_one():

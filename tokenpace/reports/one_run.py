@@ -62,7 +62,7 @@ def generation_tables(run: Run) -> list[Table]:
     return [_time_by_component(run), acceptance] if rows else [_time_by_component(run)]
 
 
-def _time_by_component(run: Run) -> Table:
+def time_by_component_ms(run: Run) -> dict[str, float]:
     total_ms = run.metrics.e2e_ms or 0
     parts = {"Small model": sum(call.ms for call in run.calls_to("small"))}
     if run.mode == "speculative":
@@ -73,6 +73,12 @@ def _time_by_component(run: Run) -> Table:
     if run.mode != "speculative":
         parts["Network"] = sum(call.network_ms for call in run.calls)
     parts["Sampling, queue and other"] = max(0, total_ms - sum(parts.values()))
+    return parts
+
+
+def _time_by_component(run: Run) -> Table:
+    total_ms = run.metrics.e2e_ms or 0
+    parts = time_by_component_ms(run)
     rows = [[name, duration(ms), percent(100 * ms / total_ms if total_ms else None)] for name, ms in parts.items()]
     return Table("Where the time went", ["Part", "Time", "Share"], rows)
 
