@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from emulator.timing.emulation import sample_text
 from tokenpace import Profile, mock_server, save_profile
+from tokenpace.server.apis import WRITERS
 
 HI = [{"role": "user", "content": "Hi"}]
 SCHEMA = {
@@ -197,6 +198,14 @@ def test_counting_tokens_agrees_with_a_replys_usage_and_includes_tool_results(gp
     counted = claude.messages.count_tokens(**ask).input_tokens
     assert 550 < counted == claude.messages.create(**ask, max_tokens=1).usage.input_tokens < 650
     assert gpt.responses.input_tokens.count(model="m", input=" the" * 9).input_tokens == 9
+
+
+def test_a_request_knows_its_questions_and_the_results_since_the_last():
+    results = {"role": "user", "content": [{"type": "tool_result"}] * 2}
+    body = {"max_tokens": 1, "tools": [{"name": "a"}, {"name": "b"}], "messages": [*HI, results, *HI, results, results]}
+    request = WRITERS["/v1/messages"].read(body)
+    assert (request.questions, request.tool_results, list(request.offered_tools)) == (["Hi", "Hi"], 4, ["a", "b"])
+    assert not WRITERS["/v1/messages"].read(body | {"tool_choice": {"type": "none"}}).offered_tools
 
 
 def test_a_wrong_route_or_method_gets_a_message_and_a_trailing_slash_is_ignored(server):

@@ -51,7 +51,9 @@ def serve(
         ),
     ] = False,
     file: Annotated[Path | None, _content("The sample text.")] = None,
-    script: Annotated[Path | None, _content("A script that maps prompts to replies.")] = None,
+    script: Annotated[
+        Path | None, _content("A script that maps prompts to replies, or a conversation (a file or a sample's name).")
+    ] = None,
     replay: Annotated[Path | None, _content("Replay this trace's runs in turn, event for event.")] = None,
     upstream: Annotated[str | None, _content("Slow this endpoint's real replies to the profile.")] = None,
     upstream_model: Annotated[str, _content("The upstream's model.", show_default="the request's")] = "*",

@@ -69,6 +69,12 @@ class ChatRequest:
     n: int = 1
     tool: Tool | None = None
     """The tool that a mock should call."""
+    offered_tools: Mapping[str, Tool] = field(default_factory=dict)
+    """By name. It is empty if the request forbids calls."""
+    questions: list[str] = field(default_factory=list)
+    """What the user has said, without the messages that carry tools' results."""
+    tool_results: int = 0
+    """How many have come since the last question."""
     tool_text: str = ""
     """The tools' definitions, calls and results, which are part of the prompt though they are no one's message."""
     output_schema: Mapping[str, Any] | None = None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -57,10 +58,14 @@ class Message(BaseModel):
         return checked_unicode("\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str)))
 
     @property
-    def is_tool_result(self) -> bool:
+    def tool_results(self) -> int:
         blocks = self.content if isinstance(self.content, list) else []
         kinds = [self.role, self.type, *(block.get("type") for block in blocks)]
-        return any(kind in kinds for kind in ("tool", "function_call_output", "tool_result"))
+        return sum(map(kinds.count, ("tool", "function_call_output", "tool_result")))
+
+    @property
+    def is_question(self) -> bool:
+        return self.type == "message" and self.role == "user" and not self.tool_results
 
 
 class Body(BaseModel):
@@ -84,6 +89,8 @@ class Body(BaseModel):
         turns += [each for each in messages if each.type == "message"]
         tool_data = [*(self.tools or ()), *(data for each in messages for data in each.tool_data)]
         answer_format = self.answer_format()
+        offered = self._offered_tools()
+        since_question = takewhile(lambda each: not each.is_question, reversed(messages))
         return ChatRequest(
             api,
             document,
@@ -92,11 +99,26 @@ class Body(BaseModel):
             [{"role": turn.role.replace("developer", "system"), "content": turn.text} for turn in turns],
             max_tokens=self.max_tokens,
             stop=tuple(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or ())),
-            tool=_tool_to_call(self, messages) if messages else None,
+            tool=_tool_to_call(self._choice, offered, messages[-1]) if messages else None,
+            offered_tools=offered,
+            questions=[each.text for each in messages if each.is_question],
+            tool_results=sum(each.tool_results for each in since_question),
             tool_text="".join(f"\n{_as_text(data)}" for data in tool_data),
             output_schema=answer_format.required_schema if answer_format else None,
             top_logprobs=self.logprobs_wanted(),
         )
+
+    @property
+    def _choice(self) -> Json:
+        return self.tool_choice if isinstance(self.tool_choice, dict) else {"type": self.tool_choice or "auto"}
+
+    def _offered_tools(self) -> dict[str, Tool]:
+        offered = {}
+        for function in map(_function, self.tools or ()):
+            if isinstance(name := function.get("name"), str):
+                schema = function.get("parameters") or function.get("input_schema")
+                offered[name] = Tool(name, schema if isinstance(schema, dict) else {})
+        return {} if self._choice.get("type") == "none" else offered
 
 
 def _as_text(data: Any) -> str:
@@ -107,20 +129,15 @@ def _as_text(data: Any) -> str:
     return text.encode(errors="replace").decode()  # A tool's output may be cut in the middle of a character.
 
 
-def _tool_to_call(body: Body, messages: Sequence[Message]) -> Tool | None:
+def _tool_to_call(choice: Json, offered: dict[str, Tool], last: Message) -> Tool | None:
     """The one asked for. Left to choose, a mock calls the first tool, and answers once it has the result."""
-    choice = body.tool_choice if isinstance(body.tool_choice, dict) else {"type": body.tool_choice or "auto"}
-    answered = messages[-1].is_tool_result
-    if choice.get("type") == "none" or (choice.get("type") == "auto" and answered):
+    if choice.get("type") == "auto" and last.tool_results:
         return None
-    wanted = _function(choice).get("name")
-    for function in map(_function, body.tools or ()):
-        if isinstance(name := function.get("name"), str) and wanted in (None, name):
-            schema = function.get("parameters") or function.get("input_schema")
-            return Tool(name, schema if isinstance(schema, dict) else {})
-    if wanted:
+    if not (wanted := _function(choice).get("name")):
+        return next(iter(offered.values()), None)
+    if not isinstance(wanted, str) or wanted not in offered:
         raise ApiError(400, f"tool_choice names {wanted!r:.80}, which is not among the tools.")
-    return None
+    return offered[wanted]
 
 
 def _function(tool: Json) -> Json:
