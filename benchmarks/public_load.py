@@ -52,7 +52,7 @@ class Crowd:
             if time.monotonic() >= self.ends_at:
                 return
             began = time.perf_counter()
-            shown = visitor.press("Play", {"Output tokens per second": rng.randint(20, 200)})
+            shown = visitor.emulate({"profile": {"tokens_per_s": rng.randint(20, 200)}})
             self.play_ms.append((time.perf_counter() - began) * 1000)
             self.outcomes[f"error: {shown['error']}" if shown["error"] else "emulated"] += 1
             time.sleep(max(0, min(rng.uniform(0.5, 1.5) * _PLAY_S, self.ends_at - time.monotonic())))
@@ -105,7 +105,7 @@ def main(minutes: float = 10, emulating: int = 50, generating: int = 5) -> None:
         server.cpu_percent()
         time.sleep(2)
         print(dict(crowd.outcomes))
-        print(f"Play answers in {median(crowd.play_ms):.0f} ms; p99 {np.percentile(crowd.play_ms, 99):.0f} ms")
+        print(f"A slider is answered in {median(crowd.play_ms):.0f} ms; p99 {np.percentile(crowd.play_ms, 99):.0f} ms")
         print(f"Painted late by {median(late_ms):.0f} ms; at most {max(late_ms):.0f} ms, of {len(late_ms)}")
         print("Resident MB, by fifths:", [round(median(part)) for part in np.array_split(resident_mb, 5) if len(part)])
         print(f"Afterwards: {server.cpu_percent():.0f}% of a core, {server.num_threads()} threads")

@@ -47,9 +47,9 @@ export function formatDuration(ms) {
 
 const threeFigures = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
-/** For a sentence: "0.3 s", "1.72 s". */
+/** For a sentence: "54 ms", "0.3 s", "1.72 s". */
 export function formatSeconds(ms) {
-  return `${threeFigures.format(ms / 1000)} s`;
+  return ms < 99.5 ? `${formatNumber(ms)} ms` : `${threeFigures.format(Math.round(ms / 10) / 100)} s`;
 }
 
 export const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");

@@ -27,15 +27,14 @@ export class Lane {
     this.screen = el("div", { class: "tp-screen", tabindex: 0, role: "group" }, this.bubble, this.reply);
     this.device = el("div", { class: "tp-device" }, this.screen);
     this.title = el("strong");
-    this.subtitle = el("div", { class: "tp-subtitle" });
+    this.subtitle = el("span", { class: "tp-subtitle" });
     this.badge = el("span", { class: "tp-badge" });
     this.meter = el("span", { class: "tp-meter" });
     this.legend = new Legend((shown) => this.element.classList.toggle("tp-showing-rejected", shown));
-    const heading = el("div", { class: "tp-heading" }, el("i", { class: "tp-swatch" }), this.title, this.subtitle);
     this.element = el(
       "div",
       { class: "tp-lane", "data-lane": data.name, "data-state": "idle", "data-colour": index },
-      el("div", { class: "tp-lane-head" }, heading, this.badge),
+      el("div", { class: "tp-lane-head" }, this.badge, el("i", { class: "tp-swatch" }), this.title, " ", this.subtitle),
       this.device,
       el("div", { class: "tp-lane-foot" }, this.meter),
       this.legend.element,
@@ -130,7 +129,9 @@ export class Lane {
     const channel = !over && arrived ? this.#channel(arrived - 1) : "answer";
     const timed = state === "waiting" && this.look.waiting === "timer";
     const seconds = `${formatNumber(Math.max(t, 0) / 1000, 1)} s`;
-    setText(this.activity, channel === "tool" ? "Calling a tool…" : timed ? `Thinking… ${seconds}` : "");
+    const activity = channel === "tool" ? "Calling a tool…" : timed ? `Thinking… ${seconds}` : "";
+    if (activity && !this.activity.textContent && this.#following) this.needsScroll = true;
+    setText(this.activity, activity);
     const thinking = timed && channel === "reasoning";
     setText(this.thought, thinking ? this.data.text.slice(Math.max(0, arrived - 24), arrived).join("") : "");
     const busy = channel === "reasoning" ? "Thinking" : state === "waiting" ? "Waiting" : "Streaming";

@@ -4,10 +4,14 @@ import json
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
+from itertools import chain
+from operator import getitem
 from typing import Any
 
 import httpx2
+
+from emulator.timing.emulation import sample_text
 
 
 @cache
@@ -20,10 +24,21 @@ def _is_named(component: Mapping[str, Any], name: str) -> bool:
     return props.get("label") == name or f'aria-label="{name}"' in props.get("html_template", "")
 
 
+def _last_scene(feed: str) -> dict[str, Any]:
+    """A scene, with the changes on the lines after it applied."""
+    scene, *lines = map(json.loads, feed.splitlines())
+    for (*parents, key), action, value in chain.from_iterable(lines):
+        holder = reduce(getitem, parents, scene)
+        holder[key] = holder[key] + value if action == "append" else value
+    return scene
+
+
 class Visitor:
     def __init__(self, url: str, address: str) -> None:
         """The address travels as a proxy on this machine would pass it on. Nothing connects to it."""
-        self.url, self.session = url, uuid.uuid4().hex[:11]
+        self.url = url
+        self.session = uuid.uuid4().hex[:11]
+        self._browser = uuid.uuid4().hex
         self.http = httpx2.Client(base_url=url, headers={"x-forwarded-for": address}, timeout=300)
         self._components = {each["id"]: each for each in _config(url)["components"]}
 
@@ -57,7 +72,21 @@ class Visitor:
         *_, last = self.messages()
         if not last["success"]:
             return {"error": last["output"].get("error") or "The handler raised."}
-        return json.loads(next(each for each in last["output"]["data"] if isinstance(each, str) and '"lanes"' in each))
+        feed = next(each for each in last["output"]["data"] if isinstance(each, str) and '"lanes"' in each)
+        return _last_scene(feed)
+
+    def call(self, function: str, **request: object) -> dict[str, Any]:
+        """One of the Emulate tab's calls. A refusal of any kind is its `error`."""
+        [tab] = (key for key, each in self._components.items() if function in each["props"].get("server_fns", ()))
+        data = {"browser": self._browser, **request}
+        body = {"component_id": tab, "fn_name": function, "data": data, "session_hash": self.session}
+        answer = self.http.post("/gradio_api/component_server/", json=body)
+        if answer.status_code != 200:
+            return {"error": f"{answer.status_code}: {answer.json()['detail']}"}
+        return {"error": None} | answer.json()
+
+    def emulate(self, lane: Mapping[str, object] | None = None, **draft: object) -> dict[str, Any]:
+        return self.call("play", draft={"text": sample_text(), "lanes": [lane or {}], **draft})
 
     @contextmanager
     def tab_open(self) -> Iterator[None]:

@@ -26,10 +26,12 @@ def playable_events(run: Run) -> list[Event]:
 
 def playback_note(run: Run) -> str:
     """What `playable_events` had to make up, if anything."""
-    if run.metrics.ttft_ms is None:
+    if run.metrics.ttft_ms is None and run.metrics.e2e_ms is None:
         return ""
     notes = [] if _has_text(run) else ["Sample words: the run has no text of its own."]
-    if not run.events:
+    if run.metrics.ttft_ms is None:
+        notes.append("All at the end: the run has only its whole time.")
+    elif not run.events:
         notes.append("An even pace: the run has only its totals.")
     return " ".join(notes)
 
@@ -40,11 +42,12 @@ def _has_text(run: Run) -> bool:
 
 def _spread(run: Run) -> list[Event]:
     metrics = run.metrics
-    if metrics.ttft_ms is None:
+    first_ms = metrics.e2e_ms if metrics.ttft_ms is None else metrics.ttft_ms
+    if first_ms is None:
         return []
     count = min(max(metrics.output_tokens, 1), _MAX_SPREAD_TOKENS)
-    gap_ms = max(0, (metrics.e2e_ms or 0) - metrics.ttft_ms) / max(count - 1, 1)
-    events = [Event(t_ms=metrics.ttft_ms + index * gap_ms, source="remote") for index in range(count)]
+    gap_ms = max(0, (metrics.e2e_ms or 0) - first_ms) / max(count - 1, 1)
+    events = [Event(t_ms=first_ms + index * gap_ms, source="remote") for index in range(count)]
     for index, event in enumerate(events):
         event.text = run.text[len(run.text) * index // count : len(run.text) * (index + 1) // count]
     return events

@@ -4,177 +4,217 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from emulator.timing.emulation import sample_text
-from tests.browser.conftest import (
-    cells,
-    choose,
-    fill,
-    lane,
-    open_tab,
-    output,
-    press,
-    reach,
-    running_playground,
-    unfold,
-    upload,
+from tests.browser.conftest import cells, drop, lane, open_tab, output, press, reach, upload, wait_until_open
+from tests.browser.emulate_controls import (
+    PACE,
+    WAIT,
+    controls,
+    downloaded,
+    expect_header,
+    field,
+    shared_link,
+    speed_from,
+    type_in,
 )
 from tests.conftest import HOSTILE, ROOT
 
 PAINTED = "Expected against what the browser painted"
-TABS = ("Emulate", "Generate", "Compare", "Measure", "Serve")
+MOVING = re.compile("streaming|done")
 
 
-def test_a_link_plays_exactly_its_text_and_reports_what_was_painted(visit):
-    text = f"{HOSTILE}\n\n雪が降る 👩‍👩‍👧 e\u0301\ttab  two"
-    page = visit(ttft_ms=500, tps=200, text=text, autoplay=1)
+def assert_accessible(page, where):
+    results = Axe().run(page, options={"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"]})
+    assert not results.violations_count, f"{where}: {results.generate_report()}"
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"], where
+
+
+@pytest.mark.parametrize(("scheme", "width", "height"), [("light", 1366, 768), ("dark", 390, 844)])
+def test_a_race_plays_in_sight_and_every_view_passes_axe(visit, scheme, width, height):
+    page = visit(context={"color_scheme": scheme, "viewport": {"width": width, "height": height}})
+    reach(page, "emulate", MOVING)
+    in_sight = [lane(page, "emulate"), lane(page, "emulate-2"), page.get_by_role("group", name="Playback")]
+    in_sight += [field(controls(page), WAIT), field(controls(page), PACE), page.get_by_text("Snappy finishes in")]
+    for part in in_sight:
+        expect(part).to_be_in_viewport(ratio=0.99)
+
+    press(page, "Laptop or GPU")
+    press(page, "More")
+    press(page, "Find hardware")
+    expect(page.get_by_role("table", name="Devices that meet")).to_be_visible()
+    assert_accessible(page, "hardware")
+    press(page, "Fast or slow")
+    for panel in ("Text", "Look", "Test it on people", "Share"):
+        press(page, panel)
+        assert_accessible(page, panel)
+    page.keyboard.press("Escape")
+    for tab in ("Generate", "Compare", "Measure", "Serve"):
+        open_tab(page, tab)
+        expect(page.locator(".tp-player, .tp-copyable").filter(visible=True).first).to_be_visible()
+        assert_accessible(page, tab)
+
+
+def test_with_reduced_motion_it_waits_behind_play_and_the_keyboard_does_the_rest(visit):
+    page = visit(context={"reduced_motion": "reduce"})
+    page.evaluate(
+        "() => { const ask = requestAnimationFrame; requestAnimationFrame = (f) => (window.asked++, ask(f)); }"
+    )
+    page.wait_for_function("() => { const idle = window.asked === 0; window.asked = 0; return idle; }", polling=700)
+    reach(page, "emulate", "idle")
+
+    def tab_to(target):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if target.evaluate("(each) => each === document.activeElement"):
+                return
+        pytest.fail(f"Tab never reaches {target}")
+
+    tab_to(field(controls(page), f"{PACE} slider"))
+    page.keyboard.press("ArrowRight")
+    expect_header(page, "emulate", "Lane A first word 0.3 s · 100 tokens/s")
+    reach(page, "emulate", "idle")
+    tab_to(page.get_by_role("button", name="Play", exact=True))
+    page.keyboard.press("Enter")
+    reach(page, "emulate", MOVING)
+    tab_to(page.get_by_role("button", name="Share"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Link to this set-up")).to_contain_text("setup=")
+    page.keyboard.press("Escape")
+    tab_to(page.get_by_role("button", name="Present"))
+    page.keyboard.press("Enter")
+    expect(controls(page)).to_be_hidden()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Present")).to_be_focused()
+
+
+def test_a_link_plays_exactly_its_text_keeps_what_it_can_and_exports_offline(visit, new_page, tmp_path):
+    text = f"{HOSTILE}\n\n**雪が降る** 👩‍👩‍👧 e\u0301\ttab  two"
+    page = visit(ttft_ms=500, tps=200, text=text, autoplay=1, seed="many", colour="red")
     reach(page, "emulate", "done")
     assert output(page, "emulate").text_content() == text
+    expect(page.locator(".tp-notice")).to_contain_text(re.compile("“colour”.*“seed” is left out"))
+    page.get_by_text("Figures", exact=True).filter(visible=True).click()
     expect(page.get_by_text("Reader waits")).to_be_visible()
     expected, actual = (float(re.sub(r"[^\d.]", "", cell)) for cell in cells(page, PAINTED, "TTFT"))
     assert expected == 500 <= actual
 
-
-def test_the_defaults_play_and_a_value_beyond_the_slider_can_be_typed(visit):
-    page = visit()
-    assert cells(page, PAINTED, "TTFT")[0] == "1,000 ms"
-    fill(page, "Output tokens per second", 5000)
-    press(page, "Play")
-    reach(page, "emulate", "done")
-    assert output(page, "emulate").text_content() == sample_text()
-    assert cells(page, PAINTED, "Tokens per second")[0] == "5,000.0"
-
-
-def test_ttft_can_come_from_the_prompt_and_bad_values_are_named(visit):
-    page = visit(text="Hi there")
-    page.get_by_label("Take TTFT from the prompt's length").filter(visible=True).check()
-    fill(page, "Prompt tokens", 100)
-    fill(page, "Prefill tokens per second", 400)
-    press(page, "Play")
-    reach(page, "emulate", "done")
-    assert cells(page, PAINTED, "TTFT")[0] == "250 ms"
-    fill(page, "Output tokens per second", 0)
-    press(page, "Play")
-    expect(page.get_by_role("alert")).to_contain_text("Output tokens per second")
-
-
-def test_pause_stops_at_once_and_keeps_the_text(visit):
-    page = visit(ttft_ms=0, tps=1, autoplay=1)
-    reach(page, "emulate", "streaming")
-    press(page, "Pause")
-    expect(page.get_by_role("button", name="Resume")).to_be_visible()
-    shown = output(page, "emulate").text_content()
-    page.wait_for_timeout(1200)
-    assert output(page, "emulate").text_content() == shown != ""
-
-
-@pytest.mark.parametrize("query", [{"setup": "damaged"}, {"tps": "NaN"}])
-def test_a_malformed_link_gets_a_message_and_the_defaults(visit, query):
-    page = visit(**query)
-    expect(page.get_by_role("alert")).to_contain_text("these are the defaults")
-    assert cells(page, PAINTED, "TTFT")[0] == "1,000 ms"
-
-
-def test_a_race_is_restored_from_its_link_by_another_server(visit, playground):
-    page = visit(ttft_ms=100, tps=500, text="One two. Three four.")
-    page.get_by_role("radio", name="2", exact=True).check()
-    expect(page.get_by_role("tab", name="Lane B")).to_have_attribute("aria-selected", "true")
-    choose(page, "Start from", "Groq")
-    expect(page.get_by_text("December 2023")).to_be_visible()
-    unfold(page, "Display policy")
-    choose(page, "Show text", "Sentence by sentence")
-    open_tab(page, "Share and export")
-    unfold(page, "The display policy as code")
-    page.get_by_role("radio", name="B", exact=True).check()
-    expect(page.get_by_text('"sentence"')).to_be_visible()
-    press(page, "Make a link")
-    box = page.get_by_label("Link to this set-up")
-    expect(box).to_have_text(re.compile(f"^{playground}.*setup="))
-    with running_playground() as other:
-        page.goto(box.text_content().replace(playground, other))
-        for _ in ("from the link", "from the restored controls"):
-            reach(page, "emulate-2", "done")
-            expect(lane(page, "emulate-2")).to_contain_text(re.compile("Groq.*Sentence by sentence"))
-            expect(lane(page, "emulate")).to_contain_text("TTFT 100 ms · 500.0 tok/s")
-            played = lane(page, "emulate-2").element_handle()
-            press(page, "Play")
-            played.wait_for_element_state("hidden")  # A new scene replaces the lane.
-        page.close()
-
-
-def test_a_trace_plays_in_a_lane_and_a_malformed_one_gets_a_message(visit, tmp_path):
-    page = visit()
-    unfold(page, "Seed and files")
-    (tmp_path / "bad.json").write_text("{")
-    upload(page, "Load a trace or a profile into lane A", tmp_path / "bad.json")
-    expect(page.get_by_text("bad.json is not JSON")).to_be_visible()
-    upload(page, "Load a trace or a profile into lane A", ROOT / "tests/formats/trace-v1.json")
-    expect(page.get_by_text("Replays a recorded run")).to_be_visible()
-    press(page, "Play")
-    reach(page, "emulate", "done")
-    expect(lane(page, "emulate")).to_contain_text("Recorded")
-
-
-def test_an_export_is_downloaded_and_plays_offline(visit, new_page, tmp_path):
-    page = visit(ttft_ms=0, tps=500, text=HOSTILE)
-    open_tab(page, "Share and export")
-    press(page, "Export")
-    with page.expect_download() as download:
-        page.locator("a[download='tokenpace.html']").click()
-    download.value.save_as(tmp_path / "race.html")
+    press(page, "Share")
+    downloaded(page, "Web page").save_as(tmp_path / "race.html")
     offline = new_page(offline=True)
     offline.goto((tmp_path / "race.html").as_uri())
     reach(offline, "emulate", "done")
-    assert output(offline, "emulate").text_content() == HOSTILE
+    assert output(offline, "emulate").text_content() == text
+
+    press(page, "Close")
+    press(page, "Text")
+    type_in(page, "Text to stream", "Pasted **Markdown**")
+    expect(output(page, "emulate")).to_have_text("Pasted Markdown")
+    assert "text=" not in page.url
 
 
-def test_the_chat_prototype_answers_turn_after_turn_from_its_script(visit):
-    page = visit(ttft_ms=100, tps=1000)
-    open_tab(page, "Chat prototype")
-    for message, reply in ((f"hello {HOSTILE}", "scripted stand-in"), ("a recipe?", "tomato soup")):
-        expect(page.get_by_role("button", name="Send")).to_be_enabled()
-        fill(page, "Your message", message)
-        page.keyboard.press("Enter")
-        expect(output(page, "chat")).to_contain_text(reply)
-        reach(page, "chat", "done")
-    expect(lane(page, "chat")).to_contain_text(f"hello {HOSTILE}Hello!")
+def test_controls_act_at_once_and_every_header_is_what_plays(visit):
+    page = visit(setup="damaged")
+    expect(page.locator(".tp-notice")).to_contain_text("damaged or cut short")
+    type_in(controls(page), PACE, 5000)
+    expect_header(page, "emulate", "Lane A first word 0.3 s · 5,000 tokens/s")
+    type_in(controls(page), PACE, 0)
+    expect(controls(page).get_by_role("alert")).to_contain_text("Lane A: Output tokens per second")
+    expect_header(page, "emulate", "5,000 tokens/s")
+
+    speed_from(page, "Saved")
+    field(page, "Preset, profile or run").select_option("macbook-air-m1")
+    press(page, "More")
+    type_in(page, "Prompt tokens", 4000)
+    expect_header(page, "emulate", "MacBook Air M1, 8B first word 45.8 s · 9.72 tokens/s")
+    press(page, "Adjust it with sliders")
+    type_in(controls(page), WAIT, 1000)
+    expect_header(page, "emulate", "Lane A first word 46.8 s")
+    expect(controls(page)).to_contain_text("Also in force: the prompt, read at 87.3 tokens/s.")
+    press(page, "Clear these")
+    expect_header(page, "emulate", "first word 1 s")
+
+    type_in(page, "Lane name", "Sluggish")
+    field(page, "Show text").select_option("sentence")
+    expect_header(page, "emulate", re.compile("A: Sluggish.*sentence by sentence"))
+    expect_header(page, "emulate-2", "B: Sluggish")
+    before = shared_link(page)
+    press(page, "Add a lane")
+    reach(page, "emulate-3", MOVING)
+    after = shared_link(page)
+    assert after != before
+
+    other = visit(setup=re.search("setup=([^&]+)", after)[1])
+    expect_header(other, "emulate", re.compile("A: Sluggish.* 1 s.*sentence by sentence"))
+    expect(field(controls(other, "C"), PACE)).to_have_value("120")
 
 
-def test_a_blind_test_hides_the_settings_and_ends_in_a_tally(visit, cli, tmp_path):
-    page = visit(ttft_ms=0, tps=1000, text="Short.")
-    open_tab(page, "Blind A/B")
-    press(page, "Start a blind test")
-    for number, pick in enumerate(("Reply 1", "No preference"), 1):
-        expect(page.get_by_text(f"Round {number}.")).to_be_visible()
-        assert not re.search("tok/s|TTFT", page.locator("body").inner_text())
-        press(page, pick)
-    expect(page.get_by_text("Round 3.")).to_be_visible()
-    press(page, "Finish and reveal")
-    expect(page.get_by_text("No clear preference yet.")).to_be_visible()
-    with page.expect_download() as download:
-        page.locator("a[download^=votes]").click()
-    download.value.save_as(tmp_path / "votes.csv")
-    assert "No preference: 1" in cli("votes", tmp_path / "votes.csv").out
-
-
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
-def test_every_tab_passes_axe_and_fits_the_screen(visit, scheme, width):
-    context = {"color_scheme": scheme, "viewport": {"width": width, "height": 800}}
-    page = visit(context=context, ttft_ms=0, tps=2000, autoplay=1)
-    reach(page, "emulate", "done")
-    for tab in TABS:
-        open_tab(page, tab)
-        page.wait_for_timeout(700)
-        results = Axe().run(page, options={"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"]})
-        assert not results.violations_count, f"{tab}: {results.generate_report()}"
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, tab
-
-
-def test_a_plain_visit_goes_idle_and_runs_no_model(visit):
+def test_files_go_to_their_places_wherever_they_are_dropped(visit, tmp_path):
     page = visit()
-    page.evaluate(
-        "() => { const ask = requestAnimationFrame; requestAnimationFrame = (f) => (window.asked++, ask(f)); }"
-    )
-    page.wait_for_function("() => { const idle = window.asked === 0; window.asked = 0; return idle; }", polling=1000)
-    open_tab(page, "Compare")
-    reach(page, "recorded-large", "done")
-    assert not lane(page, "real").count()
+    (tmp_path / "bad.json").write_text("{")
+    drop(page, tmp_path / "bad.json")
+    expect(page.get_by_text("bad.json is not in a known format")).to_be_visible()
+    (tmp_path / "totals.csv").write_text("ttft_ms,e2e_ms,output_tokens\n30,90,3\n")
+    drop(page, tmp_path / "totals.csv")
+    expect(output(page, "emulate")).to_have_text("A lighthouse is")
+    expect(lane(page, "emulate")).to_contain_text(re.compile("totals.csv.*Sample words"))
+    expect(controls(page).get_by_role("radio", name="Saved")).to_be_checked()
+
+    open_tab(page, "Generate")
+    drop(page, ROOT / "tests/formats/profile-v1.json")
+    expect(field(page, "Preset, profile or run")).to_have_value("#2")
+    expect(lane(page, "emulate")).to_be_in_viewport()
+    (tmp_path / "reply.md").write_text("My *own* reply")
+    drop(page, tmp_path / "reply.md")
+    expect(output(page, "emulate-2")).to_have_text("My own reply")
+
+    open_tab(page, "Serve")
+    drop(page, ROOT / "tests/formats/votes-v1.csv")
+    expect(page.get_by_text("No clear preference yet.")).to_be_visible()
+    upload(page, "Load a script", ROOT / "tests/formats/script-v1.json")
+    expect(page.get_by_text("script-v1.json has")).to_be_visible()
+
+
+def test_hardware_is_picked_or_typed_corrected_linked_and_found_by_budget(visit, tmp_path):
+    page = visit()
+    press(page, "Laptop or GPU")
+    expect(lane(page, "emulate-2")).to_contain_text(re.compile(r"RTX 4090.*Llama 3.1 8B Q4_K_M.*likely .* tokens/s"))
+    expect(page.get_by_role("img", name="Tokens over time").filter(visible=True)).to_be_visible()
+    type_in(controls(page), "Device", "m1 air 8gb")
+    expect_header(page, "emulate", "Apple M1, 8 GB")
+    type_in(controls(page), "Prompt tokens", 100_000)
+    expect_header(page, "emulate", "Does not fit in memory")
+    expect(field(controls(page, "B"), "Prompt tokens")).to_have_value("100000")
+    type_in(controls(page), "Prompt tokens", 512)
+    type_in(controls(page), "Device", "rtx 9999")
+    expect(controls(page).get_by_role("alert")).to_contain_text("The nearest:")
+
+    for label in ("Device", "Model, or a Hub id"):
+        field(controls(page), label).click()
+        page.get_by_role("option", name="Another").click()
+    type_in(page, "Memory bandwidth (GB/s)", 321)
+    type_in(page, "Parameters (billions)", 3)
+    expect_header(page, "emulate", "NVIDIA GPU at 321 GB/s")
+
+    press(controls(page, "B"), "More")
+    rows = [f"| llama 8B Q4_K - Medium | 4.58 GiB | 8.03 B | CUDA | {row} |" for row in ("pp512 | 5120", "tg128 | 70")]
+    head = ["| model | size | params | backend | test | t/s |", "|--|--|--|--|--|--|"]
+    (tmp_path / "bench.md").write_text("\n".join(head + rows))
+    page.get_by_label("It is of this model").filter(visible=True).check()
+    upload(page, "Correct it with my own result", tmp_path / "bench.md")
+    corrected = re.compile(r"first word 0\.1\d? s · (6[6-9]|70)[.\d]* tokens/s")
+    expect_header(page, "emulate-2", corrected)
+
+    page.goto(shared_link(page))
+    wait_until_open(page)
+    expect(field(page, "Memory bandwidth (GB/s)")).to_have_value("321")
+    expect_header(page, "emulate-2", corrected)
+
+    press(page, "Find hardware")
+    field(page, "Kind of device").select_option("consumer")
+    type_in(page, "Tokens a second, at least", 100)
+    press(page.get_by_role("table", name="Devices"), "Tokens a second")
+    slowest = page.get_by_role("table", name="Devices").locator("tbody tr").first
+    expect(slowest.locator("td").first).to_have_text(re.compile(r"^1[01]\d$"))
+    device = slowest.get_by_role("button").text_content()
+    slowest.click()
+    expect_header(page, "emulate", device)
+    expect(lane(page, "emulate")).to_be_in_viewport()

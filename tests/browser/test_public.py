@@ -36,7 +36,7 @@ def visitor(space, addresses=iter(range(1, 250))):  # noqa: B008
 
 def test_every_tab_shows_a_recorded_run_before_any_download(visit, space):
     page = visit(space, tokenizer="/etc")
-    expect(page.get_by_role("alert")).to_contain_text("offers only")
+    expect(page.locator(".tp-notice")).to_contain_text("offers only")
     for tab, name in {"Generate": "generate", "Compare": "speculative", "Measure": "measure"}.items():
         open_tab(page, tab)
         expect(output(page, f"recorded-{name}")).to_contain_text(re.compile(r"\w+ \w+"))
@@ -61,9 +61,6 @@ def test_the_owners_models_run_and_nothing_else(visitor, tmp_path):
         ("Generate", {"Mode": "speculative", "Drafter": "eagle", "Draft head": own}, as_they_are),
         ("Generate", {"Max tokens": limits.REPLY_TOKENS + 1}, "allows 256 tokens in a reply"),
         ("Race all four modes", {"Prompt": "x" * (limits.PROMPT_CHARACTERS + 1)}, "allows 4,000 characters"),
-        ("Play", {"Tokenizer": own}, "offers only"),
-        ("Play", {"Text to stream": "x" * (limits.TEXT_CHARACTERS + 1)}, "allows 50,000 characters of text"),
-        ("Play", {"Text to stream": "x" * 2 * limits.UPLOAD_BYTES}, "413: This playground takes 2 MB"),
         ("Measure", {"Concurrency": "1, 2"}, "measures at one load"),
         ("Measure", {"Measure": "endpoint"}, "not in the list"),
     ]
@@ -71,10 +68,26 @@ def test_the_owners_models_run_and_nothing_else(visitor, tmp_path):
         assert reason in visitor().press(button, settings)["error"], list(settings)
 
 
+def test_emulate_opens_no_path_or_hub_id_and_keeps_to_its_limits(visitor, tmp_path):
+    asking = visitor()
+    (own := tmp_path / "own.csv").write_text("ttft_ms,e2e_ms,output_tokens\n30,90,3\n")
+    hardware = {"device": "4090", "model": "someone/model"}
+    refused = [
+        (asking.emulate(tokenizer=str(tmp_path)), "offers only"),
+        (asking.emulate(text="x" * (limits.TEXT_CHARACTERS + 1)), "allows 50,000 characters of text"),
+        (asking.emulate(text="x" * 2 * limits.UPLOAD_BYTES), "413: This playground takes 2 MB"),
+        (asking.emulate({"source": "hardware", "hardware": hardware}), "Hub ids are off"),
+        (asking.call("find_devices", hardware=hardware, prompt_tokens=1, budget={}, corrections=[]), "Hub ids are off"),
+        (asking.call("correct", hardware=hardware, prompt_tokens=1, upload=str(own), of_this_model=False), "no longer"),
+    ]
+    for answer, reason in refused:
+        assert reason in answer["error"]
+
+
 def test_gradio_is_not_asked_to_fetch_a_url(visitor, scripted):
     server, asking = scripted(), visitor()
     as_a_file = {"path": server.url, "meta": {"_type": "gradio.FileData"}}
-    assert "opens no URL" in asking.press("Play", {"Text to stream": as_a_file})["error"]
+    assert "opens no URL" in asking.emulate(text=as_a_file)["error"]
     for path in (f"file={server.url}", f"file/{server.url}", f"proxy={server.url}", "deep_link?session_hash=x"):
         assert "opens no URL" in asking.http.get(f"/gradio_api/{path}").text
     assert not server.requests
@@ -97,14 +110,21 @@ def test_a_visitor_has_a_ration_of_runs_that_a_new_tab_does_not_renew(visitor, s
     address = (greedy := visitor()).http.headers["x-forwarded-for"]
     errors = (Visitor(space, address).press("Generate", {"Prompt": ""})["error"] for _ in range(60))
     assert next(at for at, error in enumerate(errors) if "runs a minute" in error) >= limits.JOBS_A_MINUTE_EACH
-    assert not greedy.press("Play")["error"]
+    assert not greedy.emulate()["error"]
     assert not visitor().press("Generate", {"Mode": "small", "Max tokens": 2})["error"]
 
 
 def test_the_mock_caps_tokens_streams_and_rate_for_each_visitor(visitor):
     first, second = visitor().http, visitor().http
     quick = {"json": {"prompt": "Hi", "max_tokens": 1}, "headers": {"x-tokenpace-ttft-ms": "0"}}
-    assert "4,096" in first.post("/v1/completions", json={"prompt": "Hi", "max_tokens": 5000}).text
+    assert (
+        "4,096"
+        in first.post(
+            "/v1/completions",
+            json={"prompt": "Hi", "max_tokens": 5000},
+            headers={"x-tokenpace-natural-length": "false"},
+        ).text
+    )
     with ExitStack() as streams:
         for _ in range(limits.MOCK_STREAMS_EACH):
             slow = {"prompt": "Hi", "max_tokens": 4000, "stream": True}

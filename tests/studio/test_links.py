@@ -1,4 +1,5 @@
 import base64
+import json
 import zlib
 from contextlib import suppress
 
@@ -10,7 +11,7 @@ from emulator.errors import InputError
 from emulator.timing.presets import presets
 from tests.conftest import HOSTILE, ROOT
 from tokenpace.studio.display import DisplayPolicy, Look
-from tokenpace.studio.links import setup_from_link, setup_from_query, setup_query
+from tokenpace.studio.links import read_link, setup_from_link, setup_from_query, setup_query
 from tokenpace.studio.setup import LaneSetup, Setup
 
 
@@ -49,4 +50,25 @@ def test_a_bad_link_gets_a_message(query, message):
 @given(st.dictionaries(st.sampled_from(["setup", "tps", "ttft_ms", "text", "seed", "prompt_tokens"]), st.text()))
 def test_any_query_opens_or_gets_our_own_error(query):
     with suppress(InputError):
+        read_link(query)
         assert setup_from_query(query).lanes
+
+
+def test_unknown_parts_of_a_packed_link_are_named_and_the_rest_is_kept():
+    lanes = [{"profile": {"ttft_ms": 250, "warp": 9}, "policy": {"kind": "morse"}}]
+    document = {"format": "tokenpace.link", "version": 1, "text": "Kept", "sound": True, "lanes": lanes}
+    setup, [note] = read_link(packed(json.dumps(document).encode()))
+    assert (setup.text, setup.lanes[0].profile.ttft_ms, setup.lanes[0].policy.kind) == ("Kept", 250, "raw")
+    assert all(name in note for name in ("sound", "lanes.profile.warp", "lanes.policy.kind"))
+
+
+def test_a_bad_parameter_is_named_and_the_rest_is_kept():
+    setup, [note] = read_link({"ttft_ms": "70", "tps": "NaN", "utm_source": "mail", "autoplay": "1"})
+    assert (setup.lanes[0].profile.ttft_ms, setup.lanes[0].profile.tokens_per_s) == (70, 10)
+    assert "“tps” is left out" in note
+    assert read_link({"__theme": "dark"}) == (None, [])
+
+
+def test_a_link_names_hardware_as_people_do():
+    [lane] = setup_from_query({"device": "4090", "model": "llama3.1:8b", "quant": "q8_0"}).lanes
+    assert lane.profile.name == "Llama 3.1 8B Q8_0 on NVIDIA RTX 4090"

@@ -12,7 +12,7 @@ from tests.conftest import HOSTILE
 from tokenpace.studio.display import POLICY_NAMES, DisplayPolicy, Look
 from tokenpace.studio.exporting.export import standalone_html
 from tokenpace.studio.race import race
-from tokenpace.studio.scene import Scene
+from tokenpace.studio.scene import Live, Report, Scene
 from tokenpace.studio.scenes import lane
 from tokenpace.studio.setup import LaneSetup, Setup
 
@@ -181,5 +181,50 @@ def test_reduced_motion_stops_the_fade_and_a_screen_reader_hears_only_states(sho
 
 def test_a_lane_that_has_ended_states_its_end_while_another_plays(show):
     lanes = [lane("a", "A", timed({0: "a", 50: "b"})), lane("b", "B", timed({0: "a", 600_000: "b"}))]
-    row = show(Scene(lanes=lanes, autoplay=True, show_paint=True)).get_by_role("row", name="E2E")
+    row = show(Scene(lanes=lanes, autoplay=True, show_paint=True, report=Report(open=True))).get_by_role(
+        "row", name="E2E"
+    )
     expect(row.get_by_role("cell")).to_have_text(["50 ms", re.compile(r"\d ms"), "600.00 s", "–"])
+
+
+def test_a_stored_race_pauses_stops_and_replays_from_one_bar(show):
+    page = show(Scene(lanes=[lane("a", "A", timed({t * 1000: str(t) for t in range(10)}))]), fake_clock=True)
+    stop = page.get_by_role("button", name="Stop")
+    expect(stop).to_be_hidden()
+    steps = [("Play", "Streaming", "01"), ("Pause", "Paused", "01"), ("Play", "Streaming", "012")]
+    for button, badge, text in [*steps, ("Stop", "Stopped", "012"), ("Replay", "Streaming", "01")]:
+        page.get_by_role("button", name=button, exact=True).dispatch_event("click")
+        page.clock.run_for(1200)
+        assert (page.locator(".tp-badge").text_content(), page.evaluate(SHOWN)) == (badge, text)
+        assert stop.is_visible() == (badge != "Stopped")
+
+
+def test_a_lane_whose_server_has_gone_says_so_and_its_clock_stops(show):
+    running = lane("a", "A", timed({0: "a"}), "running")
+    page = show(Scene(lanes=[running], job="job", live=Live(elapsed_ms=1000, delay_ms=0)), fake_clock=True)
+    page.evaluate("player.disconnect()")
+    page.clock.run_for(3000)
+    expect(page.locator('[data-state="failed"] .tp-badge')).to_have_text("Connection lost")
+    expect(page.locator(".tp-clock")).to_have_text("1.0 s")
+    page.evaluate("player.load(player.scene)")
+    page.clock.run_for(500)
+    expect(page.locator(".tp-badge")).to_have_text("Streaming")
+
+
+def test_the_legend_is_under_the_lane_that_has_the_marks(show):
+    routed = lane("routed", "Routed", [Event(t_ms=0, text="a", source="large", score=0.1)])
+    page = show(Scene(lanes=[routed, lane("plain", "Plain", timed({0: "a"}))]))
+    assert page.locator(".tp-lane-legend").all_text_contents() == ["underlined: written by the large model", ""]
+
+
+@pytest.mark.parametrize(
+    ("second", "sentence"),
+    [
+        ({2000: "ab", 3000: "cd"}, "A finishes in 1 s, before B has shown a word. B takes 3 s."),
+        ({500: "a", 2000: "bcd"}, "A finishes in 1 s, when B has shown 25% of its reply. B takes 2 s."),
+        ({50: "ab", 2000: "cd"}, "B starts sooner, but A finishes first: 1 s against 2 s."),
+    ],
+)
+def test_a_race_is_summed_up_in_a_sentence(show, second, sentence):
+    lanes = [lane("a", "A", timed({100: "ab", 1000: "cd"})), lane("b", "B", timed(second))]
+    expect(show(Scene(lanes=lanes, show_feel=True)).locator(".tp-summary")).to_have_text(sentence)

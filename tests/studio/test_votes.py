@@ -30,3 +30,10 @@ def test_votes_on_another_pair_are_refused():
 
 def test_a_version_1_file_opens_whole():
     assert read_votes(ROOT / "tests/formats/votes-v1.csv") == votes_of("viewer-1", ["A", "tie", "B"])
+
+
+def test_labels_that_differ_only_in_case_are_one(tmp_path):
+    path = tmp_path / "votes.csv"
+    path.write_text("version,viewer,round,a,b,shown_first,choice\n1,Ann,1,Fast,slow,A,A\n1,ANN,2,fast,SLOW,A,B\n")
+    result = tally(read_votes(path) + votes_of("ann", "A", ("SLOW", "fast")))
+    assert (result.viewers, result.counts) == (1, {"B": 2})

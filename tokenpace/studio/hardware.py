@@ -1,6 +1,7 @@
 """A lane whose speed is estimated from a device and a model."""
 
 from emulator.estimates.estimate import Estimate
+from emulator.estimates.notes import context_notes
 from emulator.estimates.request import RUNTIME_NAMES
 from tokenpace.studio.race import seconds, three_figures
 from tokenpace.studio.setup import LaneSetup, SpeedRange
@@ -13,12 +14,14 @@ def with_estimate(lane: LaneSetup, estimate: Estimate) -> LaneSetup:
     wait = estimate.ttft_ms
     pace = estimate.decode_tps
     setup = estimate.setup
-    caption = f"{setup.model.name} {setup.quant}, {RUNTIME_NAMES[setup.runtime]}. {_basis(estimate)}"
+    depth = estimate.request.depth_tokens
+    cached = f", after {depth:,} cached tokens" if depth else ""
+    caption = f"{setup.model.name} {setup.quant}, {RUNTIME_NAMES[setup.runtime]}{cached}. {_basis(estimate)}"
     band = None
     if lane.people == 1:
         band = SpeedRange.checked(ttft_ms=(wait.low, wait.high), tokens_per_s=(pace.low, pace.high))
         caption += (
-            f": likely {three_figures(wait.low / 1000)} to {seconds(wait.high)}, "
+            f": likely {seconds(wait.low)} to {seconds(wait.high)}, "
             f"and {three_figures(pace.low)} to {three_figures(pace.high)} tokens/s"
         )
     warning = "" if estimate.fits else "Does not fit in memory, so this is rough"
@@ -30,12 +33,13 @@ def describe_memory(estimate: Estimate) -> str:
     memory = estimate.memory
     if not estimate.fits:
         return estimate.notes[0]
+    context = " ".join(context_notes(estimate.request, estimate.setup.model))
     if memory.usable_gib is None:
-        return f"It needs {memory.needed_gib:,.1f} GiB."
+        return f"It needs {memory.needed_gib:,.1f} GiB. {context}".strip()
     longest = (
         f", with up to {memory.longest_context_tokens:,} tokens of context" if memory.longest_context_tokens else ""
     )
-    return f"It fits: {memory.needed_gib:,.1f} of {memory.usable_gib:,.1f} GiB{longest}."
+    return f"It fits: {memory.needed_gib:,.1f} of {memory.usable_gib:,.1f} GiB{longest}. {context}".strip()
 
 
 def _basis(estimate: Estimate) -> str:

@@ -44,7 +44,9 @@ def three_figures(value: float) -> str:
 
 
 def seconds(ms: float) -> str:
-    return f"{three_figures(ms / 1000)} s"
+    if ms < 99.5:
+        return f"{ms:.0f} ms"
+    return f"{three_figures(round(ms / 1000, 2))} s"
 
 
 def describe_timing(run: Run) -> str:
@@ -52,7 +54,7 @@ def describe_timing(run: Run) -> str:
     metrics = run.metrics
     wait_ms = metrics.ttft_ms if metrics.first_answer_ms is None else metrics.first_answer_ms
     if wait_ms is None:
-        return "no output"
+        return "no output" if metrics.e2e_ms is None else f"whole reply in {seconds(metrics.e2e_ms)}"
     parts = [f"first word {seconds(wait_ms)}"]
     if metrics.ttft_ms is not None and metrics.ttft_ms < wait_ms:
         parts[0] += f" (thinking from {seconds(metrics.ttft_ms)})"

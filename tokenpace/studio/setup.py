@@ -5,8 +5,9 @@ from pydantic import Field
 from emulator.estimates.request import EstimateRequest
 from emulator.records.run import Run
 from emulator.text.tokenizing import DEFAULT_TOKENIZER
+from emulator.timing.costs import Duration, Rate
 from emulator.timing.emulation import DEFAULT_PROMPT_TOKENS, MAX_PROMPT_TOKENS, emulate, sample_text
-from emulator.timing.profile import Duration, Profile, Rate
+from emulator.timing.profile import Profile
 from emulator.validation import Settings, Text, validate
 from tokenpace.studio.display import DisplayPolicy, Look
 
@@ -41,6 +42,7 @@ class LaneSetup(Settings):
     """A recorded run to replay, in place of the profile and the text."""
     people: int = Field(default=1, ge=1, le=MAX_PEOPLE, title="People using it at once")
     slots: int | None = Field(default=None, ge=1, le=MAX_PEOPLE, title="Served at once")
+    """In place of the profile's own capacity."""
     hardware: EstimateRequest | None = None
     """What the profile was estimated from."""
     label: Label = Label()
@@ -56,9 +58,9 @@ class Setup(Settings):
     def run_of(self, lane: LaneSetup) -> Run:
         if lane.run:
             return lane.run
-        return emulate(
-            self.text, lane.profile, tokenizer=self.tokenizer, prompt_tokens=lane.prompt_tokens, seed=self.seed
-        )
+        profile = lane.profile.changed(capacity=lane.slots) if lane.slots else lane.profile
+        conditions = {"prompt_tokens": lane.prompt_tokens, "seed": self.seed, "concurrency": lane.people}
+        return emulate(self.text, profile, tokenizer=self.tokenizer, **conditions)
 
     def runs(self) -> list[Run]:
         """A run for each lane, noting how it is shown, so that a saved trace exports as it looked."""

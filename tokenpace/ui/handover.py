@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import gradio as gr
 from gradio.events import Dependency
 
+from emulator.timing.profile import Profile
 from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.widgets import QUIET, Updates, errors_as_toasts
 
@@ -39,9 +40,9 @@ class Handover:
     def send_files(self, kind: FileKind, paths: list[Path]) -> Updates:
         return self._send(_HOMES[kind], kind, paths)
 
-    def send_pace(self, tokens_per_s: float) -> Updates:
-        """For Compare to hold a real run to."""
-        return self._send("compare", "pace", tokens_per_s)
+    def send_pace(self, profile: Profile) -> Updates:
+        """A lane's wait and pace, for Compare to hold a real run to."""
+        return self._send("compare", "pace", profile)
 
     def receive(
         self,
@@ -49,7 +50,7 @@ class Handover:
         handler: Callable[[Any, SavedItems], Updates],
         outputs: Sequence[Any],
     ) -> Dependency:
-        """`handler` is given what was sent: a key, paths or a pace. Chain a run to the result, with `.success`."""
+        """`handler` is given what was sent: a key, paths or a profile. Chain a run to the result, with `.success`."""
 
         def arrive(sent: _Sent, items: SavedItems) -> Updates:
             with errors_as_toasts():

@@ -33,6 +33,7 @@ from tokenpace.ui.public.warming import Warming
 from tokenpace.ui.saved_items import SavedItemMenus
 from tokenpace.ui.scripts import SCRIPT_ROUTES, preloads
 from tokenpace.ui.serve_tab import ServeTab
+from tokenpace.ui.serving import Serving
 from tokenpace.ui.site import Site, offered_pairs
 
 _BRAND = '<header class="tp-brand"><h1>tokenpace</h1><p>Feel a language model’s speed.</p></header>'
@@ -57,7 +58,7 @@ def build_page(models: ModelPair, router: str, public: bool, server: Server, war
         handover = Handover(tabs, menus.state)
         memory = Memory(page, tabs, menus)
         files = Files(handover, menus.state, _upload_bytes(public))
-        site = Site(page, tabs, menus, handover, memory, files, models, router, public, warming)
+        site = Site(page, tabs, menus, handover, memory, files, Serving(server), models, router, public, warming)
         with tabs:
             with memory.tab("emulate", render_children=True):
                 EmulateTab(site)

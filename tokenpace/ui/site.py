@@ -16,6 +16,7 @@ from tokenpace.ui.memory import Memory
 from tokenpace.ui.public import limits
 from tokenpace.ui.public.warming import Warming
 from tokenpace.ui.saved_items import SavedItemMenus
+from tokenpace.ui.serving import Serving
 
 _SUGGESTED_TOKENIZERS = (DEFAULT_TOKENIZER, "openai-community/gpt2", "google/flan-t5-small")
 
@@ -28,6 +29,7 @@ class Site:
     handover: Handover
     memory: Memory
     files: Files
+    serving: Serving
     models: ModelPair
     router: str
     public: bool

@@ -4,6 +4,15 @@ import { button, Form, hint, problem } from "./form.js";
 import { modelFields } from "./hardware.js";
 
 const FIRST_ROWS = 12;
+const KINDS = [
+  ["Any", ""],
+  ["Desktop cards", "consumer"],
+  ["Laptop cards", "laptop"],
+  ["Macs and unified memory", "unified"],
+  ["Workstation cards", "workstation"],
+  ["Data centre cards", "data centre"],
+  ["CPUs", "cpu"],
+];
 const COLUMNS = {
   Device: (row) => row.device,
   "Tokens a second": (row) => row.pace.expected,
@@ -14,6 +23,7 @@ const COLUMNS = {
 /** The devices that run a model within a budget, as bars that sort. A click on one plays it in a lane. */
 export class DeviceFinder {
   #rows = [];
+  #searched = {};
   #asked = "";
   #showsAll = false;
 
@@ -22,7 +32,7 @@ export class DeviceFinder {
     this.onPlay = onPlay;
     const { hardware, prompt_tokens } = workspace.options.lane;
     const budget = { max_ttft_ms: 1000, min_tps: 30, max_cards: 1 };
-    this.state = { hardware: { ...hardware }, prompt_tokens, budget, column: "Tokens a second", ascending: false, ...recall("finder") };
+    this.state = { hardware: { ...hardware }, prompt_tokens, budget, kind: "", column: "Tokens a second", ascending: false, ...recall("finder") };
     const form = (this.form = new Form(() => this.state, () => this.#changed()));
     const limits = [
       form.number("budget.max_ttft_ms", "First word within (ms)", "Any"),
@@ -36,7 +46,8 @@ export class DeviceFinder {
     this.body = el("tbody");
     this.table = el("table", { class: "tp-devices", "aria-label": "Devices that meet the budget", hidden: true }, el("thead", {}, el("tr", {}, ...this.headings)), this.body);
     this.all = button("", () => this.#showAll(), { hidden: true });
-    const question = el("div", { class: "tp-halves" }, el("div", { class: "tp-fields" }, ...modelFields(form, workspace.options)), el("div", { class: "tp-row tp-thirds" }, ...limits));
+    const budgetFields = el("div", { class: "tp-fields" }, form.select("kind", "Kind of device", () => KINDS), el("div", { class: "tp-row tp-thirds" }, ...limits));
+    const question = el("div", { class: "tp-halves" }, el("div", { class: "tp-fields" }, ...modelFields(form, workspace.options)), budgetFields);
     this.element = el("div", { class: "tp-fields" }, question, this.problem, this.summary, this.key, this.table, el("div", { class: "tp-buttons" }, this.all));
   }
 
@@ -56,14 +67,13 @@ export class DeviceFinder {
     if (error) return;
     this.found = JSON.parse(asked);
     this.#rows = devices;
-    const safe = devices.filter((row) => row.safe).length;
-    const some = `${devices.length} of ${searched} devices should meet this budget, and ${safe} do even at the slow end of their band.`;
-    setText(this.summary, devices.length ? some : "No device meets this budget. Try a smaller quantisation, a shorter prompt or more cards.");
+    this.#searched = searched;
     this.#showRows();
   }
 
   #changed() {
     keep("finder", this.state);
+    this.#showRows();
     this.show();
   }
 
@@ -75,16 +85,26 @@ export class DeviceFinder {
     this.#showRows();
   }
 
+  #summarise(rows) {
+    const { kind } = this.state;
+    const searched = kind ? this.#searched[kind] : Object.values(this.#searched).reduce((sum, count) => sum + count, 0);
+    const safe = rows.filter((row) => row.safe).length;
+    const some = `${rows.length} of ${searched} devices should meet this budget, and ${safe} even at the slow end of the band.`;
+    setText(this.summary, rows.length ? some : "No such device meets this budget. Try a smaller quantisation, a shorter prompt or more cards.");
+  }
+
   #showAll() {
     this.#showsAll = !this.#showsAll;
     this.#showRows();
   }
 
   #showRows() {
-    const { column, ascending } = this.state;
+    const { column, ascending, kind } = this.state;
+    const rows = this.#rows.filter((row) => !kind || row.kind === kind);
+    this.#summarise(rows);
     const value = COLUMNS[column];
     const compare = (a, b) => (column === "Device" ? value(a).localeCompare(value(b), "en", { numeric: true }) : value(a) - value(b));
-    const sorted = this.#rows.toSorted((a, b) => (ascending ? compare(a, b) : compare(b, a)));
+    const sorted = rows.toSorted((a, b) => (ascending ? compare(a, b) : compare(b, a)));
     const shown = this.#showsAll ? sorted : sorted.slice(0, FIRST_ROWS);
     const [fastest, longest] = ["pace", "wait"].map((name) => Math.max(...shown.map((row) => row[name].high)));
     const rowElement = (row) =>

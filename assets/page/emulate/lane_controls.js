@@ -25,7 +25,7 @@ export class LaneControls {
       this.more.hidden = !this.more.hidden;
       unfold.setAttribute("aria-expanded", String(!this.more.hidden));
     }, { class: "tp-unfold", "aria-expanded": "false" });
-    this.real = button("Run it for real", () => relay("pace").send(this.#played().tokens_per_s), { title: "Have real models on this machine write at this lane's pace" });
+    this.real = button("Run it for real", () => relay("pace").send(this.#played().pace), { title: "Have real models on this machine write at this lane's pace" });
     this.remove = button("Remove", () => this.#removeLane(), { class: "tp-quiet", "aria-label": `Remove lane ${LETTERS[index]}` });
     this.add = button("+ Lane", () => this.#addLane(), { "aria-label": "Add a lane" });
     this.element = el(
@@ -50,7 +50,7 @@ export class LaneControls {
   show() {
     const { draft, played, chosen, options } = this.workspace;
     const { source } = draft.lanes[this.index];
-    const { about = "", profile, tokens_per_s: pace } = this.#played();
+    const { about = "", profile, pace } = this.#played();
     this.form.show();
     this.element.dataset.chosen = chosen === this.index;
     setText(this.about, about);
@@ -92,7 +92,7 @@ export class LaneControls {
       form.when(
         (lane) => !replaysRun(lane),
         form.slider("people", "People using it at once", roundStops(1, 250)),
-        form.when((lane) => lane.people > 1, form.number("slots", "Served at once (the rest queue)", "No limit")),
+        form.when((lane) => lane.people > 1, form.number("slots", "Served at once (the rest queue)", "As the profile says, or all")),
         form.when(
           (lane) => lane.people > 1 && lane.source === "sliders",
           form.slider("profile.load_ttft_ms", "Each other adds to the wait", roundStops(5, 1000, { zero: true }), "ms"),
@@ -132,6 +132,8 @@ export class LaneControls {
     const { draft } = this.workspace;
     const lane = draft.lanes[this.index];
     if (path === "prompt_tokens" && draft.same_prompt) draft.lanes.forEach((each) => (each.prompt_tokens = lane.prompt_tokens));
+    if (path === "hardware.model" || path === "hardware.quant") lane.hardware.weights_gb = null;
+    if (path === "hardware.device") lane.hardware.device_count = null;
     // The profile is no longer the one that its name and source describe.
     if (path.startsWith("profile.")) Object.assign(lane.profile, { name: this.workspace.options.lane.profile.name, source: "" });
     this.workspace.editLane(this.index, {});

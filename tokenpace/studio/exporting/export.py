@@ -59,7 +59,7 @@ def standalone_html(scene: Scene) -> str:
 
 def events_csv(runs: Sequence[Run]) -> str:
     """A row for each event; or for each run, if some run has only totals."""
-    if all(run.events or run.metrics.ttft_ms is None for run in runs):
+    if all(run.events or (run.metrics.ttft_ms is None and run.metrics.e2e_ms is None) for run in runs):
         return write_csv(
             ("run", "t_ms", "tokens", "source", "channel", "text"),
             (

@@ -61,6 +61,8 @@ def count_votes(site: Site, call: VotesCall) -> Answer:
 
 def _describe(setup: Setup, side: LaneSetup) -> str:
     """Readable, and with a digest of every setting, so that only votes on the same pair merge."""
-    settings = side.model_dump_json(exclude={"label": True, "profile": {"fitted_on"}, "run": {"events"}})
+    settings = side.model_dump_json(
+        exclude={"label": True, "profile": {"fitted_on", "fitted_prompts"}, "run": {"events"}}
+    )
     digest = hashlib.sha256(settings.encode()).hexdigest()[:6]
     return f"{describe_timing(setup.run_of(side))} · {side.policy.describe()} [{digest}]"

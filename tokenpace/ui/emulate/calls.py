@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, get_type_hints
 
 from emulator.errors import InputError, TokenpaceError
+from emulator.records.run import Run
 from emulator.validation import Settings, validate
 from tokenpace.studio.links import read_link, setup_query
 from tokenpace.studio.race import lane_name, race
@@ -61,8 +62,8 @@ def play(site: Site, call: DraftCall) -> Answer:
         {
             "title": shown.title,
             "about": small_print,
-            "tokens_per_s": run.metrics.tokens_per_s,
-            "profile": None if lane.run else lane.profile.model_dump(exclude={"fitted_on"}),
+            "pace": _pace(shown.title, run),
+            "profile": None if lane.run else lane.profile.model_dump(exclude={"fitted_on", "fitted_prompts"}),
         }
         for lane, run, shown, small_print in zip(setup.lanes, runs, scene.lanes, about, strict=True)
     ]
@@ -71,6 +72,14 @@ def play(site: Site, call: DraftCall) -> Answer:
     ]
     notes = [f"{title}: {note}" for title, profile in estimates for note in (profile.source, *profile.notes)]
     return saved | {"lanes": lanes, "scene": scene.changed(report=scene.report.changed(notes=notes)).packed()}
+
+
+def _pace(title: str, run: Run) -> Answer | None:
+    """What the lane plays, as the plainest profile that does the same."""
+    metrics = run.metrics
+    if not metrics.tokens_per_s:
+        return None
+    return {"name": title, "ttft_ms": metrics.ttft_ms, "tokens_per_s": float(f"{metrics.tokens_per_s:.3g}")}
 
 
 def open_link(site: Site, call: LinkCall) -> Answer:

@@ -20,13 +20,13 @@ def examples() -> dict[str, Draft]:
         ),
         "An agent with tools": _example(
             [
-                _sliders("Quick tools", 400, 60, **tools, tool_pause_ms=500),
-                _sliders("Slow tools", 400, 60, **tools, tool_pause_ms=3000),
+                _sliders("Quick agent", 400, 60, **tools, tool_pause_ms=500),
+                _sliders("Slow agent", 400, 60, **tools, tool_pause_ms=3000),
             ],
             **text_and_look("agent", frame="chat", waiting="timer"),
         ),
         "A voice assistant": _example(
-            [_sliders("Answers at once", 250, 80, by_sentence), _sliders("Leaves a silence", 1200, 20, by_sentence)],
+            [_sliders("Ready voice", 250, 80, by_sentence), _sliders("Hesitant voice", 1200, 20, by_sentence)],
             **text_and_look("voice", frame="chat", cursor=False),
         ),
     }

@@ -1,5 +1,6 @@
 """The catalogues, the devices that meet a budget, and a correction from the visitor's own result."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +56,7 @@ def find_devices(site: Site, call: BudgetCall) -> Answer:
     rows = [
         {
             "device": each.setup.device.label,
+            "kind": each.setup.device.kind,
             "pace": each.decode_tps._asdict(),
             "wait": each.ttft_ms._asdict(),
             "memory": each.setup.device.count * (each.setup.device.memory_gb or 0),
@@ -63,7 +65,7 @@ def find_devices(site: Site, call: BudgetCall) -> Answer:
         }
         for each in found.values()
     ]
-    return {"devices": rows, "searched": len(list_devices())}
+    return {"devices": rows, "searched": Counter(device.kind for device in list_devices())}
 
 
 def correct(site: Site, call: CorrectionCall) -> Answer:

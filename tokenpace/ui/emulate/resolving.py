@@ -72,9 +72,8 @@ def _with_load_noted(lane: LaneSetup) -> LaneSetup:
     if lane.people == 1:
         return lane
     note = f"One of {lane.people:,} people at once"
-    if lane.slots and lane.slots < lane.people:
-        note += f", of whom {lane.slots:,} are served at a time"
-    note += "." if lane.profile.depends_on_load else ". Nothing is known of how load slows it, so only a queue does."
+    capacity = lane.slots or lane.profile.capacity
+    note += f", of whom {capacity:,} are served at a time." if capacity and capacity < lane.people else "."
     return lane.changed(label=lane.label.changed(caption=f"{lane.label.caption} {note}".strip()))
 
 

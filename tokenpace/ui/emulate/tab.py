@@ -83,8 +83,7 @@ class EmulateTab:
 
     def _send_pace(self, sent: gr.EventData) -> Updates:
         with errors_as_toasts():
-            pace = Profile.checked(tokens_per_s=sent.content).tokens_per_s
-        return self._site.handover.send_pace(float(f"{pace:.3g}"))
+            return self._site.handover.send_pace(validate(Profile, sent.content))
 
     def _receive_item(self, key: str, items: SavedItems) -> Updates:
         """A fitted profile is true of the prompts that it was fitted on."""
