@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import httpx2
 
@@ -20,8 +20,6 @@ _ERROR_BODY_BYTES = 64_000
 _DRAIN_S = 0.25
 _SILENCES_TO_DEADLINE = 5
 _USUAL_MOST_TOKENS = 4096
-
-Result = TypeVar("Result")
 
 
 class Message(NamedTuple):
@@ -79,7 +77,9 @@ class Exchange:
             request = self._client.build_request("POST", self._endpoint.route(), json=self._body, headers=self._headers)
             self._started_at_ms = time.time() * 1000
             self._started = self._clock()
-            async with aclosing(await self._in_time(self._client.send(request, stream=True))) as response:
+            async with asyncio.timeout(self._left_s):
+                response = await self._client.send(request, stream=True)
+            async with aclosing(response):
                 self.http_status = response.status_code
                 self.response_headers = response.headers
                 reads = self._stamped(response)
@@ -112,24 +112,29 @@ class Exchange:
         earned_s = min(len(self.reply.received), self._max_tokens)
         return self._endpoint.deadline_s or _SILENCES_TO_DEADLINE * self._endpoint.silence_timeout_s + earned_s
 
-    async def _in_time(self, waiting: Awaitable[Result]) -> Result:
-        async with asyncio.timeout(self._started + self._deadline_s - self._clock()):
-            result = await waiting
-        # A server that never pauses gives the timer no turn.
-        if self._clock() - self._started > self._deadline_s:
-            raise TimeoutError
-        return result
+    @property
+    def _left_s(self) -> float:
+        return self._started + self._deadline_s - self._clock()
 
     async def _stamped(self, response: httpx2.Response) -> AsyncIterator[bytes]:
         """Notes the time of each read before anything parses it, and keeps the opening for an error's message."""
         reads = response.aiter_bytes()
-        while data := await self._in_time(anext(reads, b"")):
+        while data := await self._next_read(reads):
             self._read_ms = (self._clock() - self._started) * 1000
+            if self._left_s < 0:
+                raise TimeoutError
             self.opening += data[: _ERROR_BODY_BYTES - len(self.opening)]
             if response.is_success:
                 yield data
             elif len(self.opening) == _ERROR_BODY_BYTES:
                 return
+
+    async def _next_read(self, reads: AsyncIterator[bytes]) -> bytes:
+        # A timer for every chunk is costly, and is not needed while the silence timeout would come first.
+        if self._left_s > self._endpoint.silence_timeout_s:
+            return await anext(reads, b"")
+        async with asyncio.timeout(self._left_s):
+            return await anext(reads, b"")
 
     def _came_whole(self, response: httpx2.Response) -> bool:
         adapter, kind = self.reply.adapter, response.headers.get("content-type", "")

@@ -1,5 +1,6 @@
 """OpenAI's chat completions, which most other servers speak too."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import AliasChoices, AliasPath, Field
@@ -30,7 +31,7 @@ class _Part(Fields):
         return Delta("answer", self.text)
 
 
-def _joined(parts: str | list[_Part]) -> str:
+def _joined(parts: str | Sequence[_Part]) -> str:
     return parts if isinstance(parts, str) else "".join(part.text or _joined(part.thinking) for part in parts)
 
 
@@ -44,8 +45,8 @@ class _Message(Fields):
     refusal: str = ""
     reasoning: str = ""
     reasoning_content: str = Field("", validation_alias=AliasChoices("reasoning_content", "reasoning_text"))
-    reasoning_details: list[_Part] = []
-    tool_calls: list[_ToolCall] = []
+    reasoning_details: tuple[_Part, ...] = ()
+    tool_calls: tuple[_ToolCall, ...] = ()
 
     def deltas(self) -> list[Delta]:
         # Servers repeat one thought under several of these names.
@@ -67,7 +68,7 @@ class _Choice(Fields):
 
 
 class _Chunk(Fields):
-    choices: list[_Choice] = []
+    choices: tuple[_Choice, ...] = ()
     usage: Usage | None = Field(
         None, validation_alias=AliasChoices("usage", AliasPath("x_groq", "usage"), AliasPath("choices", 0, "usage"))
     )

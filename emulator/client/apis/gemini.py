@@ -39,7 +39,7 @@ class _Candidate(Fields):
 
 
 class _Chunk(Fields):
-    candidates: list[_Candidate] = []
+    candidates: tuple[_Candidate, ...] = ()
     usage: _Usage | None = Field(None, alias="usageMetadata")
     block_reason: str | None = Field(None, validation_alias=AliasPath("promptFeedback", "blockReason"))
 

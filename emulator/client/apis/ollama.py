@@ -17,7 +17,7 @@ class _ToolCall(Fields):
 class _Message(Fields):
     content: str = ""
     thinking: str = ""
-    tool_calls: list[_ToolCall] = []
+    tool_calls: tuple[_ToolCall, ...] = ()
 
 
 class _Chunk(Fields):
