@@ -1,4 +1,4 @@
-"""Measure, fit and check, as the page and the command line call them."""
+"""Measuring, as the page and the command line call it."""
 
 from itertools import count
 
@@ -7,17 +7,15 @@ from emulator.measuring.endpoint_target import EndpointTarget
 from emulator.measuring.plan import Plan
 from routing.contention import SHARED_NOTE
 from tests.scripted_server import END, delta, sse
-from tokenpace.workflows.measure import fit_and_check, measure
+from tokenpace.workflows.measure import measure
 
 REPLY = [(20, sse(delta(content="a"))), (40, sse(delta(content="b")) + END)]
 
 
-def test_a_measurement_gives_a_twin_that_is_checked_on_other_runs(scripted):
+def test_runs_say_that_the_engine_worked_beside_them(scripted):
     target = EndpointTarget(Endpoint(url=scripted(REPLY).url, model="m"))
     runs = measure(target, Plan(prompts=["Hi"], requests=3), engine_tokens=count().__next__)
     assert [SHARED_NOTE in run.notes for run in runs] == [True] * 3
-    twin = fit_and_check(runs, "Twin")
-    assert (len(twin.profile.fitted_on), twin.comparison.runs, twin.comparison.held_out) == (3, 3, True)
 
 
 def test_a_stop_keeps_the_runs_so_far(scripted):
