@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import re
 import uuid
 
 import anthropic
@@ -11,9 +12,11 @@ import openai
 import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
+from emulator.records.event import Delta
 from emulator.timing.emulation import sample_text
 from tokenpace import Profile, mock_server, save_profile
 from tokenpace.server.apis import WRITERS
+from tokenpace.server.chat import Usage, finish_delta
 
 HI = [{"role": "user", "content": "Hi"}]
 SCHEMA = {
@@ -198,6 +201,20 @@ def test_counting_tokens_agrees_with_a_replys_usage_and_includes_tool_results(gp
     counted = claude.messages.count_tokens(**ask).input_tokens
     assert 550 < counted == claude.messages.create(**ask, max_tokens=1).usage.input_tokens < 650
     assert gpt.responses.input_tokens.count(model="m", input=" the" * 9).input_tokens == 9
+
+
+@pytest.mark.parametrize("route", WRITERS)
+def test_templates_give_the_same_events_as_encoding_each_one(route):
+    request = WRITERS[route].read({"messages": HI, "input": "Hi", "prompt": "Hi", "max_tokens": 9})
+    deltas = [
+        Delta("reasoning", "Hm"),
+        *(Delta("answer", text, 2) for text in ("a", '"\n', "雪")),
+        finish_delta(0, "stop"),
+    ]
+    fast, plain = (WRITERS[route](request, Usage()) for _ in range(2))
+    plain._text_only, plain.created = False, fast.created
+    written = [re.sub("[0-9a-f]{24}", "", "".join(each.add_all(deltas)) + each.closing()) for each in (fast, plain)]
+    assert written[0] == written[1]
 
 
 def test_a_request_knows_its_questions_and_the_results_since_the_last():

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import pytest
 
+from emulator.text.tokenizing import load_splitter
 from emulator.timing.emulation import sample_text
 from emulator.timing.presets import presets
-from emulator.timing.schedule import token_times
+from emulator.timing.schedule import timed_deltas, token_times
 from tests.tiny import VirtualClock
 from tokenpace import Event, Profile, Run, apace
 from tokenpace.server.app import Server
@@ -73,11 +74,12 @@ async def ask(server, content="Hi", headers=None, leave_after_s=1e6, reads=10**9
         sent.append((round((loop.time() - started) * 1000, 3), message))
 
     class Socket:
-        def write_chunk(self, data):
-            if len(sent) >= reads:
-                return False
-            note({"body": data})
-            return True
+        def writer(self):
+            return self.write if len(sent) < reads else None
+
+        def write(self, chunk):
+            size, _, data = chunk.partition(b"\r\n")
+            note({"body": data[: int(size, 16)]})
 
         def abort(self):
             pass
@@ -112,6 +114,18 @@ def test_many_streams_at_different_paces_each_keep_their_own_schedule(together, 
         assert reply.times_ms == pytest.approx([100 + index * 1000 / rate for index in range(60)], abs=0.501)
 
 
+def test_the_fast_path_gives_the_same_reply_and_record_as_the_general_one(together, server_of):
+    profile = Profile(ttft_ms=80, tokens_per_s=50, jitter=0.5, pace_spread=0.3, tool_calls=1, tool_pause_ms=300)
+    server = server_of(profile=profile)
+    [reply] = together(ask(server, max_tokens=150, seed=3))
+    pieces = load_splitter().split(sample_text("prose"))[:150]
+    planned = [(t_ms, delta.text) for t_ms, delta in timed_deltas(profile, pieces, 3) if delta.tokens]
+    assert reply.times_ms == pytest.approx([t_ms for t_ms, _ in planned], abs=0.501)
+    assert reply.text == "".join(text for _, text in planned)
+    [record] = server.monitor.recent
+    assert (record.usage.output_tokens, record.ttft_ms, record.e2e_ms) == pytest.approx((150, 80, reply.times_ms[-1]))
+
+
 def test_a_request_picks_a_preset_and_overrides_by_header(together, server_of):
     server = server_of(profile=Profile(jitter=1))
     preset, overridden = together(
@@ -137,7 +151,7 @@ def test_beyond_the_cap_requests_queue_and_beyond_the_queue_get_429(together, se
     assert (first.times_ms, second.times_ms, third.status) == ([100, 120, 140], [240, 260, 280], 429)
 
 
-@pytest.mark.parametrize(("client", "freed_ms"), [({"leave_after_s": 0.5}, 500), ({"reads": 2}, 30_120)])
+@pytest.mark.parametrize(("client", "freed_ms"), [({"leave_after_s": 0.5}, 500), ({"reads": 2}, 30_140)])
 def test_a_client_that_leaves_or_stops_reading_frees_its_place_and_slows_no_one(together, server_of, client, freed_ms):
     server = server_of(max_concurrent=2)
     gone, beside, queued = together(ask(server, max_tokens=3000, **client), ask(server, max_tokens=3000), ask(server))

@@ -138,6 +138,11 @@ class Choice:
     def answer_deltas(self) -> list[Delta]:
         return [delta for part in self.parts if part.channel == "answer" for delta in part.deltas]
 
+    def extend_answer(self, texts: list[str], token_counts: list[int]) -> None:
+        self.parts[-1].texts += texts
+        self.parts[-1].token_counts += token_counts
+        self.answer_characters += sum(map(len, texts))
+
     def add(self, delta: Delta) -> bool:
         """True if the delta begins a part."""
         if delta.finish_reason:

@@ -1,7 +1,7 @@
 """One request's connection. Events skip Starlette, whose layers would be paid for again with every token."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from starlette.datastructures import Headers
@@ -18,8 +18,8 @@ DIRECT_SOCKET = "tokenpace.socket"
 
 
 class Socket(Protocol):
-    def write_chunk(self, data: bytes) -> bool:
-        """False, with nothing written, if the client has left or is behind with its reading."""
+    def writer(self) -> Callable[[bytes], None] | None:
+        """The transport's own `write`, for a few events. None if the client has left or is behind with its reading."""
 
     def abort(self) -> None: ...
 

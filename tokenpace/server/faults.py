@@ -12,7 +12,7 @@ from tokenpace.server.settings import FAULTS, ServerSettings
 from tokenpace.server.sources.base import WAIT, Batches, Timed
 
 MALFORMED = Delta("answer", 'data: {"choices":[{"delta":{"cont\n\n', 0)
-"""Stands for a chunk whose JSON is cut off."""
+"""Stands for a chunk whose JSON is cut off. It can only end a batch."""
 
 _MESSAGES = {
     "429": "Rate limit reached. Try again in a second.",

@@ -37,8 +37,10 @@ class RequestRecord:
     ttft_ms: float | None = None
     e2e_ms: float | None = None
 
-    def count(self, tokens: int, elapsed_ms: float) -> None:
-        self.usage.output_tokens += tokens
+    def note_progress(self, output_tokens: int, elapsed_ms: float) -> None:
+        if output_tokens == self.usage.output_tokens:
+            return
+        self.usage.output_tokens = output_tokens
         self.e2e_ms = elapsed_ms
         if self.ttft_ms is None:
             self.ttft_ms = self.e2e_ms

@@ -4,14 +4,17 @@ import asyncio
 import heapq
 from collections.abc import Generator, Iterator, Sequence
 
+from emulator.records.event import Delta
 from tokenpace.server.connection import Connection
 from tokenpace.server.monitor import BEHIND_MS, Clock, Monitor, RequestRecord
-from tokenpace.server.sources.base import Reply
+from tokenpace.server.sources.base import WAIT, Reply
 
-Frame = tuple[float, int, int, bytes]
-"""A delta's time in ms from the request's arrival, its tokens, its choice, and the bytes that carry it."""
+Frame = tuple[float, Delta, bytes]
+"""A delta, its time in ms from the request's arrival, and the bytes that carry it."""
 Sender = Generator[int | None, float, None]
 """Is sent the clock's time in ms, and sends what is due. Yields its next deadline, or None if it has none."""
+
+_RECORD_EVERY_MS = 250
 
 
 class Scheduler:
@@ -67,13 +70,13 @@ class Playback:
         self._reports_lateness = not reply.live
         self._began = False
 
-    async def play(self, frames: Sequence[Frame]) -> None:
+    async def play(self, times_ms: Sequence[float], deltas: Sequence[Delta], events: Sequence[bytes]) -> None:
         if self._load and not self._began:
             # Load is counted when the lone wait is over, so that requests which arrive together all see each other.
-            await self._send_until_blocked(iter([(frames[0][0], 0, 0, b"")]))
+            await self._send_until_blocked(iter([(times_ms[0], WAIT, b"")]))
             self._record.delay_ms += self._load.extra_wait_ms(self._monitor.active)
         self._began = True
-        remaining = iter(frames)
+        remaining = zip(times_ms, deltas, events, strict=True)
         while unsent := await self._send_until_blocked(remaining):
             began = self._monitor.clock()
             await self._connection.write(unsent)
@@ -96,23 +99,36 @@ class Playback:
     def _sender(self, frames: Iterator[Frame], blocked: "asyncio.Future[bytes]") -> Sender:
         """This runs for every event of every stream, so it works on local names."""
         record, load, socket = self._record, self._load, self._connection.socket
-        usage = record.usage
+        write = socket.writer() if socket else None
         arrival_ms = record.started * 1000
+        start_ms = arrival_ms + record.delay_ms
         now_ms = self._monitor.clock() * 1000
+        sent = record.usage.output_tokens
+        record_at_ms = now_ms + _RECORD_EVERY_MS if sent else 0
         unsent = b""
-        for t_ms, tokens, choice, data in frames:
-            if load and usage.output_tokens and choice == 0:
-                record.delay_ms += tokens * load.extra_step_ms(self._monitor.active, usage.output_tokens)
-            due_ms = arrival_ms + t_ms + record.delay_ms
+        for t_ms, delta, data in frames:
+            if load and sent and delta.choice == 0:
+                record.delay_ms += delta.tokens * load.extra_step_ms(self._monitor.active, sent)
+                start_ms = arrival_ms + record.delay_ms
+            due_ms = start_ms + t_ms
             if due_ms > now_ms + 0.5:
                 now_ms = yield round(due_ms)
             if now_ms - due_ms > BEHIND_MS and self._reports_lateness:
                 self._monitor.report_late(now_ms - due_ms)
-            if tokens:
-                record.count(tokens, now_ms - arrival_ms)
-            if data and not (socket and socket.write_chunk(data)):
+            sent += delta.tokens
+            if now_ms >= record_at_ms:
+                record.note_progress(sent, now_ms - arrival_ms)
+                record_at_ms = now_ms + _RECORD_EVERY_MS if sent else 0
+            if not data:
+                continue
+            if not write:
                 unsent = data
                 break
+            try:
+                write(b"%x\r\n%b\r\n" % (len(data), data))  # One chunk of HTTP's chunked encoding.
+            except RuntimeError:  # uvloop has closed the socket, and is about to tell the request's task.
+                break
+        record.note_progress(sent, now_ms - arrival_ms)
         if not blocked.cancelled():
             blocked.set_result(unsent)
         yield None

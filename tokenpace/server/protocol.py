@@ -1,6 +1,7 @@
 """uvicorn's HTTP protocol, which also closes idle connections and lets a stream write straight to its socket."""
 
 import asyncio
+from collections.abc import Callable
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -15,11 +16,8 @@ class DirectProtocol(HttpToolsProtocol):
     _idle_timer: asyncio.TimerHandle | None = None
     _writable = True
 
-    def write_chunk(self, data: bytes) -> bool:
-        if not self._writable or self.transport.is_closing():
-            return False
-        self.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
-        return True
+    def writer(self) -> Callable[[bytes], None] | None:
+        return self.transport.write if self._writable and not self.transport.is_closing() else None
 
     def abort(self) -> None:
         """Closing would wait for ever on a client that does not read."""

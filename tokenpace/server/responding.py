@@ -1,7 +1,6 @@
 """Writes a source's reply in its API's shape, as a stream or whole."""
 
 from emulator.errors import TokenpaceError
-from emulator.records.event import Delta
 from tokenpace.server.chat import DroppedError, as_api_error
 from tokenpace.server.connection import Connection
 from tokenpace.server.faults import MALFORMED
@@ -19,13 +18,15 @@ _STREAM_HEADERS = {
 async def send_stream(
     connection: Connection, record: RequestRecord, reply: Reply, writer: Output, playback: Playback
 ) -> None:
-    def encode(delta: Delta) -> bytes:
-        return (delta.text if delta is WAIT or delta is MALFORMED else writer.add(delta)).encode()
-
     await connection.begin({**reply.headers, **_STREAM_HEADERS})
     try:
         async for batch in reply.batches:
-            await playback.play([(t_ms, delta.tokens, delta.choice, encode(delta)) for t_ms, delta in batch])
+            times, deltas = zip(*batch, strict=True)
+            if deltas[-1] is WAIT or deltas[-1] is MALFORMED:
+                events = [*writer.add_all(deltas[:-1]), deltas[-1].text]
+            else:
+                events = writer.add_all(deltas)
+            await playback.play(times, deltas, list(map(str.encode, events)))
         record.state = "done"
         closing = writer.closing()
     except TokenpaceError as error:
@@ -40,12 +41,13 @@ async def send_whole(
     malformed = dropped = False
     try:
         async for batch in reply.batches:
-            for _, delta in batch:
+            times, deltas = zip(*batch, strict=True)
+            for delta in deltas:
                 if delta is MALFORMED:
                     malformed = True
                 elif delta is not WAIT:
                     writer.collect(delta)
-            await playback.play([(t_ms, delta.tokens, delta.choice, b"") for t_ms, delta in batch])
+            await playback.play(times, deltas, [b""] * len(deltas))
     except DroppedError:
         dropped = True
     record.state = "dropped" if dropped else "done"

@@ -1,5 +1,6 @@
 """OpenAI's `/v1/chat/completions` and `/v1/completions`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from emulator.records.event import Delta
 from emulator.validation import checked_unicode, validate
 from tokenpace.server.apis.body import Body, Message, OutputFormat, TokenLimit, TopLogprobs
 from tokenpace.server.apis.logprobs import completion_logprobs, token_logprobs
-from tokenpace.server.apis.writer import Writer, compact_json, event, json_string
+from tokenpace.server.apis.writer import Writer, compact_json, event
 from tokenpace.server.chat import ApiError, ChatRequest, Choice, Json, Part
 
 _CHUNK_END = '"logprobs":null,"finish_reason":null}]}\n\n'
@@ -50,6 +51,7 @@ class _CompletionBody(_Common):
 class CompletionWriter(Writer):
     _id_prefix = "cmpl-"
     _object = _chunk_object = "text_completion"
+    _around_text = ('"text":', "")
 
     @staticmethod
     def read(document: Json) -> ChatRequest:
@@ -66,9 +68,12 @@ class CompletionWriter(Writer):
     def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
         if delta.channel != "answer":
             return ""
-        if self._text_only and not delta.finish_reason:
-            return f'{self._opening}{delta.choice},"text":{json_string(delta.text)},{_CHUNK_END}'
         return self._chunk(delta, {"text": delta.text})
+
+    def text_events(self, choice: int, json_strings: Iterable[str]) -> list[str]:
+        before, after = self._around_text
+        start = f"{self._opening}{choice},{before}"
+        return [f"{start}{text}{after},{_CHUNK_END}" for text in json_strings]
 
     def closing(self) -> str:
         # Unasked, a chunk with no choices would break clients that read `choices[0]`.
@@ -104,10 +109,6 @@ class CompletionWriter(Writer):
         return self.request.top_logprobs is not None
 
     @cached_property
-    def _text_only(self) -> bool:
-        return not self._has_logprobs and not self.request.body.get("return_token_ids")
-
-    @cached_property
     def _opening(self) -> str:
         return f'data: {compact_json(self._head(self._chunk_object))[:-1]},"choices":[{{"index":'
 
@@ -134,6 +135,7 @@ class CompletionWriter(Writer):
 class ChatWriter(CompletionWriter):
     _id_prefix = "chatcmpl-"
     _object, _chunk_object = "chat.completion", "chat.completion.chunk"
+    _around_text = ('"delta":{"content":', "}")
 
     @staticmethod
     def read(document: Json) -> ChatRequest:
@@ -141,8 +143,6 @@ class ChatWriter(CompletionWriter):
         return body.read("chat", document, body.messages)
 
     def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
-        if self._text_only and delta.channel == "answer" and not (begins_part or delta.finish_reason):
-            return f'{self._opening}{delta.choice},"delta":{{"content":{json_string(delta.text)}}},{_CHUNK_END}'
         parts = self.choices[delta.choice].parts
         fields: Json = {"role": "assistant"} if previous is None else {}
         if delta.channel == "tool":

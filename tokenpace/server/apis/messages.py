@@ -1,6 +1,7 @@
 """Anthropic's `/v1/messages`."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 
 from pydantic import Field
@@ -8,7 +9,7 @@ from pydantic import Field
 from emulator.records.event import Delta
 from emulator.validation import validate
 from tokenpace.server.apis.body import Body, Message, OutputConfig, OutputFormat, Stops
-from tokenpace.server.apis.writer import Writer, event, json_string
+from tokenpace.server.apis.writer import Writer, event
 from tokenpace.server.chat import ApiError, ChatRequest, Json, Part
 
 _STOP_REASONS = {"length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal", "refusal": "refusal"}
@@ -65,9 +66,13 @@ class MessagesWriter(Writer):
             if begins_part:
                 events.append(_event("content_block_start", index=part.index, content_block=_block(part, "")))
             kind, key = _DELTAS[delta.channel]
-            fields = f'"index":{part.index},"delta":{{"type":"{kind}","{key}":{json_string(delta.text)}}}'
-            events.append(f'event: content_block_delta\ndata: {{"type":"content_block_delta",{fields}}}\n\n')
+            events.append(_event("content_block_delta", index=part.index, delta={"type": kind, key: delta.text}))
         return "".join(events)
+
+    def text_events(self, choice: int, json_strings: Iterable[str]) -> list[str]:
+        index = self.choices[0].parts[-1].index
+        start = f'event: content_block_delta\ndata: {{"type":"content_block_delta","index":{index}'
+        return [f'{start},"delta":{{"type":"text_delta","text":{text}}}}}\n\n' for text in json_strings]
 
     def closing(self) -> str:
         return _event("message_delta", delta=self._ending(), usage=self._usage()) + _event("message_stop")

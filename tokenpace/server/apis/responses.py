@@ -1,12 +1,14 @@
 """OpenAI's `/v1/responses`. Nothing is stored, so `previous_response_id` is ignored."""
 
+from collections.abc import Iterable
+
 from pydantic import Field
 
 from emulator.records.event import Delta
 from emulator.validation import validate
 from tokenpace.server.apis.body import Body, Message, OutputConfig, OutputFormat, TokenLimit, TopLogprobs
 from tokenpace.server.apis.logprobs import token_logprobs
-from tokenpace.server.apis.writer import Writer, event, json_string
+from tokenpace.server.apis.writer import Writer, event
 from tokenpace.server.chat import ApiError, ChatRequest, Json, Part
 
 _ID_PREFIXES = {"answer": "msg", "reasoning": "rs", "tool": "fc"}
@@ -60,10 +62,17 @@ class ResponsesWriter(Writer):
             )
             if kind := _PART_EVENTS.get(part.channel):
                 events.append(self._part_event(part, f"{kind}.added", part=self._content(part, False)))
-        elif part.channel == "answer" and self.request.top_logprobs is None:
-            return self._text_event(part, delta.text)
         fields = {"delta": delta.text, **self._logprobs(part, delta)}
         return "".join(events) + self._part_event(part, f"{_TEXT_EVENTS[part.channel]}.delta", **fields)
+
+    def text_events(self, choice: int, json_strings: Iterable[str]) -> list[str]:
+        part = self.choices[0].parts[-1]
+        start = 'event: response.output_text.delta\ndata: {"type":"response.output_text.delta","sequence_number":'
+        place = f'"item_id":"{_id(part)}","output_index":{part.index},"content_index":0'
+        numbered = enumerate(json_strings, self._sent)
+        events = [f'{start}{number},{place},"delta":{text},"logprobs":[]}}\n\n' for number, text in numbered]
+        self._sent += len(events)
+        return events
 
     def closing(self) -> str:
         response = self.whole()
@@ -107,14 +116,6 @@ class ResponsesWriter(Writer):
     def _part_event(self, part: Part, kind: str, /, **fields: object) -> str:
         place = {"item_id": _id(part), "output_index": part.index, **_INDEXES[part.channel]}
         return self._event(f"response.{kind}", **place, **fields)
-
-    def _text_event(self, part: Part, text: str) -> str:
-        self._sent += 1
-        return (
-            'event: response.output_text.delta\ndata: {"type":"response.output_text.delta",'
-            f'"sequence_number":{self._sent - 1},"item_id":"{_id(part)}","output_index":{part.index},'
-            f'"content_index":0,"delta":{json_string(text)},"logprobs":[]}}\n\n'
-        )
 
     def _event(self, kind: str, **fields: object) -> str:
         self._sent += 1

@@ -4,6 +4,9 @@ import json
 import time
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import ClassVar
 
 from emulator.records.event import Delta
@@ -15,8 +18,7 @@ _OPENAI_ERRORS = {
 }
 # ASCII only: some clients split lines at U+2028.
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
-json_string = json.encoder.encode_basestring_ascii
-"""Nearly every event only adds text to a part. Writing it around this costs a quarter of encoding it all."""
+_KIND = attrgetter("channel", "tool_name", "choice", "finish_reason")
 
 
 class Writer(ABC):
@@ -31,6 +33,7 @@ class Writer(ABC):
         self.id = uuid.uuid4().hex[:24]
         self.created = int(time.time())
         self.choices = [Choice() for _ in range(request.n)]
+        self._text_only = request.top_logprobs is None and not request.body.get("return_token_ids")
 
     @staticmethod
     @abstractmethod
@@ -47,7 +50,28 @@ class Writer(ABC):
             self.usage.reasoning_tokens += delta.tokens
         return self.choices[delta.choice].add(delta)
 
-    def add(self, delta: Delta) -> str:
+    def add_all(self, deltas: Sequence[Delta]) -> list[str]:
+        """The events of each delta."""
+        events = []
+        for (channel, tool_name, choice, finish_reason), alike in groupby(deltas, _KIND):
+            run = list(alike)
+            if channel == "answer" and self._text_only and not (tool_name or finish_reason):
+                parts = self.choices[choice].parts
+                if not parts or parts[-1].channel != "answer":
+                    events.append(self._add(run.pop(0)))
+                events += self._add_text(choice, run)
+            else:
+                events += map(self._add, run)
+        return events
+
+    def _add_text(self, choice: int, deltas: list[Delta]) -> list[str]:
+        texts = [delta.text for delta in deltas]
+        token_counts = [delta.tokens for delta in deltas]
+        self.usage.output_tokens += sum(token_counts)
+        self.choices[choice].extend_answer(texts, token_counts)
+        return self.text_events(choice, map(json.encoder.encode_basestring_ascii, texts))
+
+    def _add(self, delta: Delta) -> str:
         parts = self.choices[delta.choice].parts
         previous = parts[-1] if parts else None
         return self.events(delta, previous, self.collect(delta))
@@ -55,6 +79,10 @@ class Writer(ABC):
     @abstractmethod
     def events(self, delta: Delta, previous: Part | None, begins_part: bool) -> str:
         """For a delta that has just been added to its choice. The delta before it went to the part `previous`."""
+
+    @abstractmethod
+    def text_events(self, choice: int, json_strings: Iterable[str]) -> list[str]:
+        """What `events` gives for deltas that only continue an answer. Nearly all do, so these come from a template."""
 
     @abstractmethod
     def whole(self) -> Json: ...

@@ -1,6 +1,6 @@
 """What a source of replies supplies."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,16 +16,16 @@ Timed = tuple[float, Delta]
 Batches = AsyncIterator[list[Timed]]
 
 WAIT = Delta("answer", "", 0)
-"""Sends nothing, and only holds back what follows until its time."""
+"""Sends nothing, and only holds back what follows until its time. It can only end a batch."""
 
-_BATCH_DELTAS = 24
+_BATCH_DELTAS = 64
 _USUAL_TOKENS = 200
 
 
 class Output(Protocol):
     """Turns deltas into a response. For a stream each method gives events, and otherwise `body` gives it all."""
 
-    def add(self, delta: Delta) -> str: ...
+    def add_all(self, deltas: Sequence[Delta]) -> list[str]: ...
 
     def closing(self) -> str: ...
 

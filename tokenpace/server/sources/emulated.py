@@ -4,13 +4,15 @@ import asyncio
 import heapq
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager
+from functools import lru_cache
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
+from emulator.records.event import Delta
 from emulator.text.tokenizing import load_splitter
 from emulator.timing.emulation import sample_thoughts
 from emulator.timing.profile import Profile
-from emulator.timing.schedule import expected_metrics, timed_deltas
+from emulator.timing.schedule import expected_metrics, timed_deltas, token_times
 from tokenpace.server.chat import ChatRequest, Usage, finish_delta
 from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import ServerSettings
@@ -56,9 +58,12 @@ class Emulated:
         if thinking != profile.thinking_tokens:
             profile = profile.changed(thinking_tokens=thinking)
         content = self._contents.content(request, request.max_tokens and request.max_tokens - thinking, example)
-        choices = [_timed(request, content, profile, timing, index) for index in range(request.n)]
-        planned = choices[0] if request.n == 1 else heapq.merge(*choices, key=itemgetter(0))
-        tokens = thinking + sum([piece.tokens for piece in content.pieces])
+        tokens = thinking + sum(map(attrgetter("tokens"), content.pieces))
+        if 0 < tokens == len(content.pieces) and profile.tokens_per_chunk == 1 and request.n == 1 and not request.tool:
+            planned = _timed_plainly(content, profile, timing)
+        else:
+            choices = [_timed(request, content, profile, timing, index) for index in range(request.n)]
+            planned = heapq.merge(*choices, key=itemgetter(0))
         warning = _length_warning(profile, tokens, timing.prompt_tokens) if content.padded else ""
         # Taking the first delta computes all the times, which for a long reply must happen on this thread.
         return chain([next(planned)], planned), tokens, warning
@@ -78,6 +83,19 @@ def _timed(request: ChatRequest, content: Content, profile: Profile, timing: Tim
             tool_name = None
         yield t_ms, delta._replace(choice=choice) if choice else delta
     yield t_ms, finish_delta(choice, content.finish_reason, content.stop_string)
+
+
+def _timed_plainly(content: Content, profile: Profile, timing: Timing) -> Iterator[Timed]:
+    """What `_timed` gives for an answer with one token in each event, at a tenth of the cost."""
+    times = token_times(profile, len(content.pieces), timing.seed, prompt_tokens=timing.prompt_tokens)
+    deltas = map(_answer_delta, map(attrgetter("text"), content.pieces))
+    finish = (times[-1], finish_delta(0, content.finish_reason, content.stop_string))
+    return chain(zip(times, deltas, strict=True), [finish])
+
+
+@lru_cache(maxsize=4096)
+def _answer_delta(text: str) -> Delta:
+    return Delta("answer", text)
 
 
 def _length_warning(profile: Profile, tokens: int, prompt_tokens: int) -> str:

@@ -1,7 +1,7 @@
 """An upstream of the caller's own API. Events, errors and headers pass unchanged, and only their times are ours."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 
 import httpx2
@@ -40,8 +40,8 @@ class _Verbatim:
         self._whole_body = whole_body
         self._events: list[str] = []
 
-    def add(self, delta: Delta) -> str:
-        return delta.text
+    def add_all(self, deltas: Sequence[Delta]) -> list[str]:
+        return [delta.text for delta in deltas]
 
     def collect(self, delta: Delta) -> None:
         self._events.append(delta.text)
