@@ -21,6 +21,7 @@ from emulator.progress import OnProgress, Progress
 from emulator.records.event import Event
 from emulator.records.run import Run
 from emulator.records.trace import save_trace, trace_json
+from emulator.records.turn import Turn
 from tokenpace.cli.saving import keep_previous
 from tokenpace.reports.formatting import Figure, Table
 from tokenpace.reports.many_runs import failure_reasons
@@ -152,19 +153,19 @@ def format_table(table: Table) -> str:
     return _inert("\n".join([table.title, *aligned]))
 
 
-def save(runs: Sequence[Run], out: Path | None) -> None:
+def save(runs: Sequence[Run], out: Path | None, turns: Sequence[Turn] = ()) -> None:
     if out:
         previous = keep_previous(runs, out)
-        save_trace(runs, out)
+        save_trace(runs, out, turns)
         if previous:
             say(f"No run is complete, so what {out} held before is kept as {previous}.")
 
 
-def deliver(runs: Sequence[Run], out: Path | None, as_json: bool) -> None:
+def deliver(runs: Sequence[Run], out: Path | None, as_json: bool, turns: Sequence[Turn] = ()) -> None:
     """Give the trace where it was asked for, and `conclude`."""
-    save(runs, out)
+    save(runs, out, turns)
     if as_json and not prints_trace(out):
-        show_trace(runs)
+        show_trace(runs, turns)
     conclude(runs)
 
 
@@ -172,8 +173,8 @@ def prints_trace(out: Path | None) -> bool:
     return out is not None and is_standard_output(out)
 
 
-def show_trace(runs: Sequence[Run]) -> None:
-    _show(trace_json(runs) + "\n")
+def show_trace(runs: Sequence[Run], turns: Sequence[Turn] = ()) -> None:
+    _show(trace_json(runs, turns) + "\n")
 
 
 def conclude(runs: Sequence[Run], expected: int = 0, judge: bool = True) -> None:
