@@ -1,10 +1,14 @@
-"""The manual's `sh` and `python` blocks run as written. Those that need a large model or an account are `text`."""
+"""The manual's `sh` and `python` blocks run as written, and print what the `output` block after each one shows.
+
+Blocks that need a large model or an account are `text`.
+"""
 
 import re
 import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
+from itertools import pairwise
 
 import pytest
 
@@ -14,34 +18,56 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page):
-    """Without the two commands that set up and run the playground and these very tests."""
-    found = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return [(language, code) for language, code in found if "scripts/" not in code]
+def examples(page):
+    """Each block with the output shown for it. The commands that set up the playground and the tests are left out."""
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return [
+        (language, code, shown if following == "output" else "")
+        for (language, code), (following, shown) in pairwise([*found, ("", "")])
+        if language in ("sh", "python") and "scripts/" not in code
+    ]
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_the_commands_run(page, tmp_path, monkeypatch):
+def pattern(line):
+    """A number stands for any number, a run of spaces for any, and three dots for anything."""
+    parts = re.split(r"(\.\.\.|\d(?:[\d,.]*\d)?|\s+)", line.strip())
+    loose = {".": ".*", " ": r"\s+"} | dict.fromkeys("0123456789", r"\d[\d,.]*")
+    return "".join(loose[part[0]] if index % 2 else re.escape(part) for index, part in enumerate(parts))
+
+
+def missing_lines(shown, printed):
+    return [line for line in shown.splitlines() if not re.search(pattern(line), printed)]
+
+
+def test_a_line_that_was_not_printed_is_noticed():
+    assert missing_lines("TTFT  400 ms ... done\nTPOT 2.5 ms", "TTFT 1,203.5 ms, and done. TPOT –") == ["TPOT 2.5 ms"]
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_commands_print_what_the_manual_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ports = {}
 
-    def with_free_ports(line):
-        return re.sub(r"\b800\d\b", lambda port: ports.setdefault(port[0], str(free_port())), line)
+    def with_free_ports(code):
+        return re.sub(r"(?<=:|\s)(?<!ms )800\d\b", lambda port: ports.setdefault(port[0], str(free_port())), code)
 
     with ExitStack() as servers:
-        for language, code in blocks(page):
-            lines = (
-                [shlex.split(with_free_ports(line), comments=True) for line in code.splitlines()]
-                if language == "sh"
-                else []
-            )
-            for command in [["-m", *line] for line in lines] or [["-c", code]]:
+        for language, code, shown in examples(page):
+            assert shown, f"The manual shows no output for:\n{code}"
+            code, printed = with_free_ports(code), ""
+            lines = code.replace("\\\n", "").splitlines() if language == "sh" else []
+            for command in [["-m", *shlex.split(line, comments=True)] for line in lines] or [["-c", code]]:
                 if command[1:3] == ["tokenpace", "serve"]:
-                    health = f"http://127.0.0.1:{command[command.index('--port') + 1]}/health"
-                    servers.enter_context(serving([sys.executable, *command], health))
+                    url = f"http://127.0.0.1:{command[command.index('--port') + 1]}"
+                    log = tmp_path / f"server-{len(ports)}.log"
+                    output = servers.enter_context(log.open("w"))
+                    servers.enter_context(serving([sys.executable, *command], f"{url}/health", output))
+                    printed += log.read_text()
                 else:
                     done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
                     assert done.returncode == 0, f"{command}\n{done.stderr}"
+                    printed += done.stdout + done.stderr
+            assert not missing_lines(shown, printed), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

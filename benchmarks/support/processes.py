@@ -7,6 +7,7 @@ import time
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import IO
 
 import psutil
 
@@ -18,10 +19,11 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(command: Sequence[object], ready_url: str, **environment: str) -> Iterator[psutil.Process]:
+def serving(
+    command: Sequence[object], ready_url: str, output: IO[str] | int = subprocess.DEVNULL, **environment: str
+) -> Iterator[psutil.Process]:
     """Waits until `ready_url` answers, and ends the process and its children afterwards."""
-    quiet = subprocess.DEVNULL
-    process = psutil.Popen(list(map(str, command)), env=os.environ | environment, stdout=quiet, stderr=quiet)
+    process = psutil.Popen(list(map(str, command)), env=os.environ | environment, stdout=output, stderr=output)
     try:
         while not _answers(ready_url):
             if process.poll() is not None:
