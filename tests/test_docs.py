@@ -40,7 +40,7 @@ def missing_lines(shown, printed):
 
 
 def test_a_line_that_was_not_printed_is_noticed():
-    assert missing_lines("TTFT  400 ms ... done\nTPOT 2.5 ms", "TTFT 1,203.5 ms, and done. TPOT –") == ["TPOT 2.5 ms"]
+    assert missing_lines("TTFT  400 ms ... done\nTPOT 2.5 ms", "TTFT 1,203.5 ms and done. TPOT –") == ["TPOT 2.5 ms"]
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
