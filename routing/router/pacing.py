@@ -63,6 +63,7 @@ class Pacer:
         self._target = target
         self._token_ms = 1000 / target.tokens_per_s
         self._first_token_ms = 0.0
+        self._calls_ms = 0.0
         self._slowdown = 1.0
         """How much longer calls are taking than when they were timed, as in a long context or a full batch."""
 
@@ -73,6 +74,12 @@ class Pacer:
         lead_ms = request.tokens_written * self._token_ms - (request.elapsed_ms() - self._first_token_ms)
         call_ms = self._slowdown * self._target.large.batch_ms(unread)
         band_ms = _BAND * self._token_ms * max(request.tokens_written, _SHORT_REPLY_TOKENS)
+        # Calls only grow dearer. So near the token limit, the last call is the one that uses up the lead that is left.
+        final_lead_ms = lead_ms + (request.tokens_left - 1) * (self._token_ms - self._small_ms(request))
+        if call_ms > final_lead_ms + band_ms:
+            return 0
+        if call_ms > max(final_lead_ms - band_ms / 2, 2 * band_ms):
+            return 1
         # A call now would leave the lead at `lead_ms - call_ms`. Below `earliest_ms`, that is behind the band.
         earliest_ms = min(call_ms - band_ms, call_ms / 2)
         latest_ms = max(band_ms, call_ms / 2)
@@ -87,9 +94,14 @@ class Pacer:
 
     def called(self, request: RequestView, unread: int, took_ms: float) -> None:
         if request.tokens_written:
+            self._calls_ms += took_ms
             self._slowdown += _SMOOTHING * (took_ms / self._target.large.batch_ms(unread) - self._slowdown)
         else:
             self._first_token_ms = request.elapsed_ms()
+
+    def _small_ms(self, request: RequestView) -> float:
+        """What a token has taken in this reply, apart from calls."""
+        return (request.elapsed_ms() - self._first_token_ms - self._calls_ms) / request.tokens_written
 
     def _affordable_share(self) -> float:
         """Every token costs a small step and is read by the large model. What is left of its time pays for calls."""

@@ -53,8 +53,16 @@ def paced(tmp_path_factory):
 @pytest.mark.parametrize("slowdown", [1, 1.3])
 @pytest.mark.parametrize("tokens_per_s", [24, 32, 40, 50])
 def test_replies_of_any_length_hold_the_pace_even_if_the_machine_has_slowed(paced, tokens_per_s, slowdown):
-    paces = [paced(tokens_per_s, tokens, slowdown).metrics.tokens_per_s for tokens in range(32, 132, 5)]
+    events = paced(tokens_per_s, 200, slowdown).events
+    paces = [tokenpace.Run(events=events[:tokens]).metrics.tokens_per_s for tokens in range(32, 150)]
     assert fmean(abs(pace / tokens_per_s - 1) <= 0.1 for pace in paces) >= 0.9
+
+
+@pytest.mark.parametrize("tokens_per_s", [50, 70, 100])
+def test_a_reply_that_reaches_its_token_limit_ends_on_pace_even_where_calls_are_too_long_to_hold_it(
+    paced, tokens_per_s
+):
+    assert paced(tokens_per_s, 64).metrics.tokens_per_s == pytest.approx(tokens_per_s, rel=0.07)
 
 
 def test_slack_goes_to_doubted_tokens_and_never_to_waiting(paced):
