@@ -6,6 +6,7 @@ from typing import Any
 from emulator.records.event import Channel, Delta, Event
 from emulator.records.run import Metrics
 from emulator.text.tokenizing import Piece
+from emulator.text.words import whole_words
 from emulator.timing.profile import Profile
 from emulator.timing.simulation import Arrival, queue_rounds, simulate, tool_positions
 
@@ -39,25 +40,30 @@ def token_times(profile: Profile, tokens: int, seed: int = 0, **conditions: Any)
     return timing.times_ms
 
 
-def schedule(
-    profile: Profile,
-    tokens: Sequence[Piece],
-    seed: int = 0,
-    *,
-    prompt_tokens: int = 0,
-    concurrency: float = 1,
-    thoughts: Sequence[Piece] = (),
-) -> list[Event]:
-    """The events of one reply. The thinking phase cycles through `thoughts` for its text."""
-    planned = timed_deltas(
-        profile, tokens, seed, prompt_tokens=prompt_tokens, concurrency=concurrency, thoughts=thoughts
-    )
-    return [
+def schedule(profile: Profile, tokens: Sequence[Piece], seed: int = 0, **conditions: Any) -> list[Event]:
+    """The events of one reply. `conditions` are those of `timed_deltas`."""
+    events = [
         Event(
             t_ms=round(t_ms, 6), text=delta.text, tokens=delta.tokens, token_ids=delta.token_ids, channel=delta.channel
         )
-        for t_ms, delta in planned
+        for t_ms, delta in timed_deltas(profile, tokens, seed, **conditions)
     ]
+    if profile.tool_calls:
+        _keep_words_whole(events)
+    return events
+
+
+def _keep_words_whole(events: list[Event]) -> None:
+    """Only text moves across a tool's pause. Every event keeps its time and its tokens."""
+    answer: list[Event] = []
+    pauses = []
+    for event in events:
+        if event.channel == "answer":
+            answer.append(event)
+        elif event.channel == "tool":
+            pauses.append(len(answer))
+    for event, text in zip(answer, whole_words([event.text for event in answer], pauses), strict=True):
+        event.text = text
 
 
 def timed_deltas(
@@ -67,21 +73,28 @@ def timed_deltas(
     *,
     prompt_tokens: int = 0,
     concurrency: float = 1,
+    cached_tokens: int = 0,
     thoughts: Sequence[Piece] = (),
+    tool_call: Sequence[Piece] = (),
 ) -> Iterator[tuple[float, Delta]]:
-    """Each piece of the reply with its time. An empty one on the tool channel marks the start of a pause."""
+    """Each piece of the reply with its time. An empty one on the tool channel marks the start of a pause.
+
+    The thinking phase cycles through `thoughts` for its text, and `tool_call` is written after the answer.
+    """
     thinking = [
         Piece(thoughts[index % len(thoughts)].text if thoughts else "") for index in range(profile.thinking_tokens)
     ]
-    total = len(thinking) + sum(piece.tokens for piece in tokens)
-    times = token_times(profile, total, seed, prompt_tokens=prompt_tokens, concurrency=concurrency)
+    total = len(thinking) + sum(piece.tokens for piece in (*tokens, *tool_call))
+    times = token_times(
+        profile, total, seed, prompt_tokens=prompt_tokens, cached_tokens=cached_tokens, concurrency=concurrency
+    )
     pauses = sorted(tool_positions(profile, total), reverse=True)
 
     started = False
     chunk: list[Piece] = []
     written, chunk_end = 0, 1.0  # The first token goes out alone, so that TTFT is as set.
-    phases: tuple[tuple[Channel, Sequence[Piece]], ...] = (("reasoning", thinking), ("answer", tokens))
-    for channel, pieces in phases:
+    phases: dict[Channel, Sequence[Piece]] = {"reasoning": thinking, "answer": tokens, "tool": tool_call}
+    for channel, pieces in phases.items():
         for index, piece in enumerate(pieces, 1):
             chunk.append(piece)
             written += piece.tokens

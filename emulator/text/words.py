@@ -1,0 +1,34 @@
+"""Where words begin and end, so that a pause never falls inside one."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
+
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+"""Han and kana are written without spaces, so each character counts as a word, as word processors count them."""
+
+# A no-break space holds a word together, and so does the space in "1 200" or "94 €".
+_WORD = re.compile(rf"(?:[^\s{UNSPACED}]|[\u00a0\u202f]|(?<=\d) (?=\d{{3}}|[€£$%]))+")
+
+
+def whole_words(texts: Sequence[str], pauses: Sequence[int]) -> list[str]:
+    """The same text in as many pieces, with no word on both sides of a pause. Each pause follows that many pieces.
+
+    A word that a pause would split waits until after it, unless it is the first, which would leave nothing on show.
+    """
+    text = "".join(texts)
+    cuts = [0, *accumulate(map(len, texts))]
+    words = [match.span() for match in _WORD.finditer(text)]
+    for pause in pauses:
+        word = bisect_left(words, (cuts[pause], 0)) - 1
+        if word < 0 or words[word][1] <= cuts[pause]:
+            continue
+        start, end = words[word]
+        if text[:start].strip():
+            first_held = bisect_left(cuts, start)
+            cuts[first_held : pause + 1] = [start] * (pause + 1 - first_held)
+        else:
+            first_whole = bisect_left(cuts, end)
+            cuts[pause:first_whole] = [end] * (first_whole - pause)
+    return [text[cuts[index] : cuts[index + 1]] for index in range(len(texts))]
