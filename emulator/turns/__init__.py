@@ -1,0 +1,1 @@
+"""Whole turns and conversations: writing them, finding where their time goes, and replaying them changed."""
