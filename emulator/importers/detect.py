@@ -10,7 +10,7 @@ from emulator.files.cache import digest
 from emulator.files.reading import check_storable, read_text
 from emulator.importers.result_file import ResultFile
 from emulator.records.run import Run
-from emulator.records.trace import check_run_count, runs_of_trace
+from emulator.records.trace import Trace, check_run_count, runs_of_trace, turns_of_trace
 from emulator.validation import describe
 
 # The first that recognises a file reads it, so the loosest formats come last.
@@ -22,6 +22,7 @@ _MODULES = (
     "llmperf",
     "llama_bench",
     "batched_bench",
+    "langfuse",
     "opentelemetry",
     "har",
     "server_timings",
@@ -35,6 +36,15 @@ KNOWN_FORMATS = ", ".join(["a trace", *(importer.NAME for importer in IMPORTERS)
 
 def import_runs(path: str | Path) -> list[Run]:
     """The runs in a trace, or in another tool's results."""
+    return _import(path, with_turns=False).runs
+
+
+def import_trace(path: str | Path) -> Trace:
+    """The runs, and the turns if the file has spans."""
+    return _import(path, with_turns=True)
+
+
+def _import(path: str | Path, with_turns: bool) -> Trace:
     name = Path(path).name
     text = read_text(Path(path))
     if not text.strip():
@@ -43,25 +53,34 @@ def import_runs(path: str | Path) -> list[Run]:
     if len(file.records) == 1 and str(file.records[0].get("format")).startswith("tokenpace."):
         file.check_json()
         check_storable(file.records[0], text, name)
-        return runs_of_trace(file.records[0], name)
+        runs = runs_of_trace(file.records[0], name)
+        return Trace(runs, turns_of_trace(file.records[0], name) if with_turns else [])
     owners = [importer for importer in IMPORTERS if importer.recognises(file)]
     if not owners:
         raise InputError(f"{name} is not in a known format. These are read: {KNOWN_FORMATS}.")
     try:
-        runs: list[Run] = owners[0].read(file)
+        runs = owners[0].read(file)
         check_run_count(len(runs))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except ValidationError as error:
         raise InputError(f"{name}: {describe(error, Run)}") from None
-    if not runs:
+    if not runs and not (with_turns and file.turns):
         raise InputError(" ".join([f"{name} holds no timed requests.", *file.notes[:1]]))
     if not file.is_json:
         file.notes += [
             f"The file also seems to hold results of another kind, left out: {each.NAME}." for each in owners[1:]
         ]
-    runs[0].notes = [*dict.fromkeys(file.notes), *runs[0].notes]
+    if runs:
+        runs[0].notes = [*dict.fromkeys(file.notes), *runs[0].notes]
+    # The same file gives the same ids, so `compare` can tell that a profile was fitted on it.
+    ids = {}
     for index, run in enumerate(runs):
-        # The same file gives the same ids, so `compare` can tell that a profile was fitted on it.
-        run.id = digest((index, run.prompt_tokens, run.metrics), 16)
-    return runs
+        lasting_id = digest((index, run.prompt_tokens, run.metrics), 16)
+        ids[run.id] = lasting_id
+        run.id = lasting_id
+    for turn in file.turns:
+        for span in turn.spans:
+            if span.run:
+                span.run = ids[span.run]
+    return Trace(runs, file.turns)

@@ -14,6 +14,7 @@ from emulator.files.sheet import Sheet
 from emulator.files.tables import Layout
 from emulator.records.run import Run
 from emulator.records.trace import MAX_RUNS, check_run_count
+from emulator.records.turn import Turn
 from emulator.validation import Checked, validate
 
 Number = Annotated[float, Field(ge=0, lt=1e21, strict=True, allow_inf_nan=False)]
@@ -60,6 +61,8 @@ class ResultFile:
         self.records: list[dict[str, Any]] = []
         self.notes: list[str] = []
         """What an importer left out, and why."""
+        self.turns: list[Turn] = []
+        """Set by the importers of spans."""
         self._flaw: InputError | None = None
         try:
             self._read_records(text, name if self.is_json else "Its text")

@@ -14,6 +14,7 @@ _CONTAINERS = (
     *("resource_spans", "scope_spans"),
     *("batches", "data", "spans"),
 )
+_MOST_NAME_PARTS = 6
 _ERROR_CODES = ("2", "STATUS_CODE_ERROR", "ERROR")
 
 
@@ -30,9 +31,22 @@ def _unix_ms(time: Any) -> Any:
 
 def _attributes(attributes: Any) -> Any:
     """OTLP and Jaeger list them as keys with values, and OTLP wraps each value in its type's name."""
+    if isinstance(attributes, dict):
+        return _flattened(attributes)
     if not isinstance(attributes, list):
         return attributes or {}
     return {str(each.get("key")): _unwrapped(each.get("value")) for each in attributes if isinstance(each, dict)}
+
+
+def _flattened(attributes: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Phoenix nests the parts of a dotted name."""
+    flat: dict[str, Any] = {}
+    for key, value in attributes.items():
+        if isinstance(value, dict) and prefix.count(".") < _MOST_NAME_PARTS:
+            flat |= _flattened(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
 
 
 def _unwrapped(value: Any) -> Any:
@@ -44,12 +58,12 @@ def _unwrapped(value: Any) -> Any:
     return inner
 
 
-_UnixMs = Annotated[float, BeforeValidator(_unix_ms), Field(ge=0, le=1e15)]
+UnixMs = Annotated[float, BeforeValidator(_unix_ms), Field(ge=0, le=1e15)]
 
 
 class SpanEvent(Fields):
     name: AnyText = ""
-    time_ms: _UnixMs | None = at("timeUnixNano", "time_unix_nano", "timestamp_ns", "timestamp")
+    time_ms: UnixMs | None = at("timeUnixNano", "time_unix_nano", "timestamp_ns", "timestamp")
 
 
 class Span(Fields):
@@ -59,11 +73,13 @@ class Span(Fields):
     parent_id: AnyText = at(
         "parentSpanId", "parent_span_id", "parent_id", "parent.span_id", "references.0.spanID", default=""
     )
-    start_ms: _UnixMs = at("startTimeUnixNano", "start_time_unix_nano", "start_time_ns", "start_time", default=...)
-    end_ms: _UnixMs | None = at("endTimeUnixNano", "end_time_unix_nano", "end_time_ns", "end_time")
+    start_ms: UnixMs = at("startTimeUnixNano", "start_time_unix_nano", "start_time_ns", "start_time", default=...)
+    end_ms: UnixMs | None = at("endTimeUnixNano", "end_time_unix_nano", "end_time_ns", "end_time")
     """A span that was still open when it was saved has no end."""
     attributes: Annotated[dict[str, Any], BeforeValidator(_attributes)] = at("attributes", "tags", default={})
     events: list[SpanEvent] | None = None
+    span_kind: AnyText = ""
+    """Phoenix moves OpenInference's kind here."""
     status_code: AnyText = at("status.code", "status.status_code", "status_code", default="")
     status_message: AnyText = at("status.message", "status.description", "status_message", default="")
 
@@ -94,9 +110,12 @@ def has_spans(file: ResultFile) -> bool:
 
 
 def read_spans(file: ResultFile) -> list[Span]:
-    """In order of their starts. A span that an exporter sent twice counts once."""
     file.check_json()
-    spans = [validate(Span, record, "A span") for record in _span_records(file.records)]
+    return in_order([validate(Span, record, "A span") for record in _span_records(file.records)])
+
+
+def in_order(spans: list[Span]) -> list[Span]:
+    """By their starts. A span that an exporter sent twice counts once."""
     distinct = {(span.trace_id, span.span_id or index, span.start_ms): span for index, span in enumerate(spans)}
     return sorted(distinct.values(), key=lambda span: span.start_ms)
 
