@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple
 
+from emulator.records.event import Delta
 from emulator.text.script import load_script
 from emulator.text.tokenizing import Piece, Splitter
 from emulator.timing.emulation import sample_text
 from tokenpace.server.chat import ChatRequest
 from tokenpace.server.settings import ServerSettings
+from tokenpace.server.sources.scripted import Scripted, question_and_turn, scripted_response
 
 _CHARACTERS_PER_TOKEN_AT_MOST = 8
 
@@ -20,6 +22,8 @@ class Content(NamedTuple):
     stop_string: str | None = None
     padded: bool = False
     """The sample text was repeated to reach the request's limit."""
+    calls: Sequence[Delta] = ()
+    """The arguments of a script's tool calls, which follow the text."""
 
 
 class Contents:
@@ -30,6 +34,24 @@ class Contents:
         # Each piece counts as one token, so that any number of tokens can be met exactly.
         self._sample = [Piece(piece.text) for piece in splitter.split(settings.text or sample_text("prose"))]
         self._repeating = [*self._sample, Piece("\n\n")]
+
+    def scripted(self, request: ChatRequest) -> Scripted | None:
+        return scripted_response(self._script, request) if self._settings.content == "script" else None
+
+    def with_calls(self, scripted: Scripted, arguments: Sequence[str], limit: int | None) -> Content:
+        """`arguments` has the JSON for each of the calls."""
+        tokens_left = self._settings.max_reply_tokens if limit is None else limit
+        said = self._truncated(scripted.text, tokens_left, "tool_calls")
+        last = said
+        calls = []
+        for call, text in zip(scripted.calls, arguments, strict=True):
+            if last.finish_reason == "length":
+                break
+            tokens_left -= sum(piece.tokens for piece in last.pieces)
+            last = self._truncated(text, tokens_left, "tool_calls")
+            for index, piece in enumerate(last.pieces):
+                calls.append(Delta("tool", piece.text, piece.tokens, None if index else call.name))
+        return Content(said.pieces, last.finish_reason, calls=calls)
 
     def schema_to_fill(self, request: ChatRequest) -> Mapping[str, Any] | None:
         """None if the reply is plain text, or if the user has supplied JSON of their own."""
@@ -55,8 +77,8 @@ class Contents:
         if self._settings.content == "echo":
             return request.last_user_message
         if self._settings.content == "script":
-            turn = [message["role"] for message in request.messages].count("assistant")
-            return self._script.reply(request.last_user_message, turn)
+            scripted = self.scripted(request)
+            return scripted.text if scripted else self._script.reply(*question_and_turn(self._script, request))
         return self._settings.text or ""
 
     def _truncated(self, text: str, limit: int | None, finish_reason: str) -> Content:

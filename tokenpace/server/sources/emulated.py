@@ -2,14 +2,15 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain
 from operator import attrgetter, itemgetter
 
 from emulator.records.event import Delta
-from emulator.text.tokenizing import load_splitter
+from emulator.text.tokenizing import Piece, load_splitter
 from emulator.timing.emulation import sample_thoughts
 from emulator.timing.profile import Profile
 from emulator.timing.schedule import expected_metrics, timed_deltas, token_times
@@ -18,8 +19,12 @@ from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.base import Reply, Timed, in_batches
 from tokenpace.server.sources.content import Content, Contents
+from tokenpace.server.sources.scripted import arguments_json
 from tokenpace.server.sources.timing import INLINE_CHARACTERS, Timing, count_prompt, profile_names
 from tokenpace.server.structured.worker import example_json
+
+_Writer = Callable[[int | None], Content]
+"""Gives the content within a limit on its tokens."""
 
 _INLINE_TOKENS = 4000
 _LONG_REPLY_MINUTES = 5
@@ -38,27 +43,38 @@ class Emulated:
     @asynccontextmanager
     async def reply(self, request: ChatRequest, record: RequestRecord) -> AsyncIterator[Reply]:
         timing = Timing(request, record, self._settings, await self.count_tokens(request))
-        schema = self._contents.schema_to_fill(request)
-        example = None if schema is None else await example_json(schema)
-        many_tokens = (request.max_tokens or 200) * request.n > _INLINE_TOKENS
-        if many_tokens or len(example or request.last_user_message) > INLINE_CHARACTERS:
-            planned, tokens, warning = await asyncio.to_thread(self._plan, request, timing, example)
+        scripted = self._contents.scripted(request)
+        if scripted:
+            request = replace(request, tool=None)
+        write: _Writer
+        if scripted and scripted.calls:
+            arguments = [await arguments_json(call, request) for call in scripted.calls]
+            write = partial(self._contents.with_calls, scripted, arguments)
+            characters = len(scripted.text) + sum(map(len, arguments))
         else:
-            planned, tokens, warning = self._plan(request, timing, example)
+            schema = self._contents.schema_to_fill(request)
+            example = None if schema is None else await example_json(schema)
+            write = partial(self._contents.content, request, example=example)
+            characters = len(example or request.last_user_message)
+        many_tokens = (request.max_tokens or 200) * request.n > _INLINE_TOKENS
+        if many_tokens or characters > INLINE_CHARACTERS:
+            planned, tokens, warning = await asyncio.to_thread(self._plan, request, timing, write)
+        else:
+            planned, tokens, warning = self._plan(request, timing, write)
         async with aclosing(in_batches(planned, record)) as batches:
             load = timing if timing.depends_on_load else None
             usage = Usage(timing.prompt_tokens)
             yield Reply(batches, usage, tokens * request.n, load=load, warning=warning or timing.warning)
 
-    def _plan(self, request: ChatRequest, timing: Timing, example: str | None) -> tuple[Iterator[Timed], int, str]:
+    def _plan(self, request: ChatRequest, timing: Timing, write: _Writer) -> tuple[Iterator[Timed], int, str]:
         """The deltas, the tokens of one choice, and any warning."""
         profile = timing.profile
         # As on a real server, thinking counts against the limit. A completion has nowhere to put it.
         thinking = min(profile.thinking_tokens, request.max_tokens or 10**9) if request.prompt is None else 0
         if thinking != profile.thinking_tokens:
             profile = profile.changed(thinking_tokens=thinking)
-        content = self._contents.content(request, request.max_tokens and request.max_tokens - thinking, example)
-        tokens = thinking + sum(map(attrgetter("tokens"), content.pieces))
+        content = write(request.max_tokens and request.max_tokens - thinking)
+        tokens = thinking + sum(map(attrgetter("tokens"), chain(content.pieces, content.calls)))
         if 0 < tokens == len(content.pieces) and profile.tokens_per_chunk == 1 and request.n == 1 and not request.tool:
             planned = _timed_plainly(content, profile, timing)
         else:
@@ -73,11 +89,26 @@ def _timed(request: ChatRequest, content: Content, profile: Profile, timing: Tim
     tool_name = request.tool.name if request.tool else None
     seed = timing.seed + choice * 2**32
     t_ms = profile.wait_ms(timing.prompt_tokens)
+    calls = iter(content.calls)
+    tool_call = [Piece(call.text, call.tokens) for call in content.calls]
     for t_ms, delta in timed_deltas(
-        profile, content.pieces, seed, prompt_tokens=timing.prompt_tokens, thoughts=sample_thoughts()
+        profile,
+        content.pieces,
+        seed,
+        prompt_tokens=timing.prompt_tokens,
+        thoughts=sample_thoughts(),
+        tool_call=tool_call,
     ):
         if not delta.tokens:
             continue  # The mark of a tool pause; the gap after it remains.
+        if delta.channel == "tool":
+            # A chunk may span two calls, so its pieces are sent one by one.
+            tokens_left = delta.tokens
+            while tokens_left > 0:
+                call = next(calls)
+                tokens_left -= call.tokens
+                yield t_ms, call._replace(choice=choice)
+            continue
         if request.tool and delta.channel == "answer":
             delta = delta._replace(channel="tool", tool_name=tool_name)
             tool_name = None
