@@ -7,7 +7,22 @@ from typing import Annotated
 import typer
 
 from emulator.errors import InputError, TokenpaceError
-from tokenpace.cli import cache, check, emulate, estimate, generate, head, measure, profiles, router, serve, studio, ui
+from tokenpace.cli import (
+    cache,
+    check,
+    emulate,
+    estimate,
+    generate,
+    head,
+    importing,
+    measure,
+    profiles,
+    router,
+    serve,
+    studio,
+    ui,
+    what_if,
+)
 from tokenpace.cli.terminal import guard_outputs, say
 
 app = typer.Typer(
@@ -28,13 +43,13 @@ for command in (
     serve.serve,
     profiles.fit,
     profiles.compare,
-    profiles.what_if,
+    what_if.what_if,
     studio.export,
     studio.votes,
     studio.presets,
 ):
     app.command()(command)
-app.command("import")(measure.import_)
+app.command("import")(importing.import_)
 app.add_typer(router.app, name="router")
 app.add_typer(head.app, name="head")
 app.add_typer(cache.app, name="cache")

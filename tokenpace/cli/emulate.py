@@ -40,12 +40,26 @@ def profile_from_flags(name: str | None, ttft_ms: float | None, prefill_tps: flo
 def emulate(
     text: Annotated[str | None, Option(help="The text to stream.", show_default="Macbeth's dagger speech")] = None,
     file: Annotated[Path | None, Option(help="Stream this file's text.")] = None,
+    conversation: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE", help="Play a whole conversation: support, search, coding, voice or a file."),
+    ] = None,
+    cached: Annotated[bool, Option("--cached", help="Give the conversation a prefix cache.")] = False,
     ttft_ms: TtftOption = None,
     tps: TpsOption = None,
     prefill_tps: PrefillOption = None,
-    prompt_tokens: Annotated[int, Option(help="The prompt's length.")] = emulation.DEFAULT_PROMPT_TOKENS,
+    prompt_tokens: Annotated[
+        int | None,
+        Option(help="The prompt's length, or the context before a conversation.", show_default="512; 0 before one"),
+    ] = None,
     ttft_offset_ms: Annotated[float | None, Option(help="Taken off the wait.")] = None,
-    profile: ProfileOption = None,
+    profile: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME|FILE",
+            help="A preset or a profile file. Other flags override its values. Up to four race through a conversation.",
+        ),
+    ] = None,
     concurrency: Annotated[int, Option(help="How many people use the server at once.")] = 1,
     max_concurrent: Annotated[
         int | None, Option(help="The server serves this many at once, and queues the rest.")
@@ -56,17 +70,32 @@ def emulate(
     out: OutOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Stream a text at a chosen TTFT and pace. Needs no model."""
+    """Stream a text or a conversation at a chosen TTFT and pace. Needs no model."""
+    overrides = {"tokens_per_s": tps, "ttft_offset_ms": ttft_offset_ms, "capacity": max_concurrent}
+    profiles = [
+        (Path(name).stem or "Custom", profile_from_flags(name, ttft_ms, prefill_tps, **overrides))
+        for name in profile or [""]
+    ]
+    conditions: dict[str, Any] = {"tokenizer": tokenizer, "seed": seed, "concurrency": concurrency}
+    if prompt_tokens is not None:
+        conditions["prompt_tokens"] = prompt_tokens
+    if conversation is not None:
+        from tokenpace.cli.conversation import emulated_lanes, play_conversation
+
+        if text is not None or file:
+            raise InputError("Give --conversation alone, without --text or --file.")
+        play_conversation(emulated_lanes(conversation, profiles, cached=cached, **conditions), instant, out, as_json)
+        return
+    if cached:
+        raise InputError("--cached needs --conversation, since a lone reply has no earlier call to reuse.")
+    if len(profiles) > 1:
+        warn(["Only a conversation is raced, so the last --profile is used."])
     if text is not None and file:
         raise InputError("Give --text or --file, not both.")
     if text is None:
         text = read_text(file) if file else emulation.sample_text()
-    chosen = profile_from_flags(
-        profile, ttft_ms, prefill_tps, tokens_per_s=tps, ttft_offset_ms=ttft_offset_ms, capacity=max_concurrent
-    )
-    planned = emulation.emulate(
-        text, chosen, tokenizer=tokenizer, prompt_tokens=prompt_tokens, seed=seed, concurrency=concurrency
-    )
+    _, chosen = profiles[-1]
+    planned = emulation.emulate(text, chosen, **conditions)
     warn(planned.notes)
     run = _play(planned, instant, quiet=as_json)
     if not as_json:

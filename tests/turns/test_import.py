@@ -1,0 +1,201 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from emulator.importers.detect import import_trace
+from emulator.turns.critical_path import critical_path
+from emulator.turns.tree import Tree, length_ms, merged
+from emulator.turns.what_if import Changes, ranking, what_if
+from tests.turns.conftest import STEADY, times
+from tokenpace import InputError, import_runs, load_trace
+
+ZERO_MS = 1_772_445_600_000
+CHAT = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 11}
+TOOL = {"gen_ai.operation.name": "execute_tool"}
+
+
+def span(name, start_ms, end_ms, parent=None, attributes=None):
+    stamps = {"start_time_ns": (ZERO_MS + start_ms) * 10**6, "end_time_ns": end_ms and (ZERO_MS + end_ms) * 10**6}
+    return {"name": name, "trace_id": "t", "span_id": name, "parent_span_id": parent, "attributes": attributes} | stamps
+
+
+def stamp(ms):
+    return datetime.fromtimestamp((ZERO_MS + ms) / 1000, UTC).isoformat()
+
+
+def observation(name, kind, start_ms, end_ms, parent=None, **fields):
+    stamps = {"startTime": stamp(start_ms), "endTime": stamp(end_ms)}
+    return {"id": name, "name": name, "type": kind, "parentObservationId": parent} | stamps | fields
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(document):
+        (tmp_path / "spans.json").write_text(json.dumps(document))
+        return import_trace(tmp_path / "spans.json")
+
+    return read
+
+
+AGENT = [
+    span("plan", 100, 1100, "root", CHAT),
+    span("a", 1100, 1600, "root", TOOL),
+    span("b", 1610, 2610, "root", TOOL),
+    span("write", 3000, 5000, "root", CHAT | {"gen_ai.response.time_to_first_chunk": 0.5}),
+    span("root", 0, 5200),
+]
+
+
+def test_spans_become_a_turn_with_its_untraced_time_and_critical_path(load):
+    trace = load(AGENT)
+    [turn] = trace.turns
+    assert [each.kind for each in turn.spans] == ["other", "llm", "tool", "tool", "llm"]
+    assert (turn.total_ms, turn.first_output_ms, length_ms(Tree(turn).untraced(turn.total_ms))) == (5200, 3500, 700)
+    assert [each.run for each in turn.spans if each.run] == [run.id for run in trace.runs]
+    path = critical_path(Tree(turn), turn.first_output)
+    assert [stretch.span for stretch in path] == [None, 1, 2, None, 3, None, 4]
+    assert "no text" in " ".join(turn.notes)
+
+
+def test_each_change_moves_what_waited_for_it(load):
+    trace = load(AGENT)
+    [parallel] = what_if(trace, Changes(parallel_tools=True)).trace.turns
+    assert times(parallel)[3:] == [("tool", 1100, 2100), ("llm", 2490, 4490)]
+    [faster] = what_if(trace, Changes(profile=STEADY)).trace.turns
+    assert (times(faster)[1], faster.answer_ms, faster.total_ms) == (("llm", 100, 400), 2500, 2800)
+    assert [(each.change, each.first_output_ms, each.answer_ms) for each in ranking(trace, Changes())[:3]] == [
+        ("Tools in parallel", 510, 510),
+        ("A cached prompt", 495, 495),
+        ("A progress message", 2400, 0),
+    ]
+
+
+def test_a_branch_that_is_not_awaited_saves_nothing(load):
+    spans = [span("slow", 0, 3000, attributes=TOOL), span("side", 10, 2000, attributes=CHAT)]
+    trace = load([*spans, span("last", 3000, 3300, attributes=CHAT)])
+    assert what_if(trace, Changes(profile=STEADY)).trace.turns[0].total_ms == 3300
+
+
+def test_a_call_that_stays_open_for_its_tool_keeps_the_tools_time(load):
+    trace = load([span("call", 0, 5005, attributes=CHAT), span("tool", 2000, 5000, attributes=TOOL)])
+    [turn] = what_if(trace, Changes(profile=STEADY)).trace.turns
+    assert times(turn) == [("llm", 0, 3305), ("tool", 300, 3300)]
+    assert "stayed open" in " ".join(trace.runs[0].notes)
+
+
+def test_hidden_thinking_is_taken_out_of_the_wait(load):
+    thinks = {"gen_ai.usage.output_tokens": 111, "gen_ai.usage.reasoning.output_tokens": 100}
+    trace = load([span("call", 0, 1600, attributes=CHAT | thinks | {"gen_ai.response.time_to_first_chunk": 1.5})])
+    [turn] = what_if(trace, Changes(thinking_share=0.2)).trace.turns
+    assert (turn.answer_ms, turn.total_ms) == pytest.approx((700, 800))
+
+
+def test_a_saving_that_the_trace_cannot_show_is_unknown(load):
+    trace = load([span("a", 0, 900, attributes=CHAT), span("b", 900, 1800, attributes=CHAT)])
+    assert [each.change for each in ranking(trace, Changes()) if not each.known] == ["A cached prompt"]
+
+
+@pytest.mark.parametrize(
+    ("spans", "message"),
+    [
+        ([span("a", 0, 90, "b"), span("b", 10, 80, "a", CHAT)], "'a' is its own ancestor"),
+        ([span("a", 0, 90, "a", CHAT)], "'a' is its own ancestor"),
+        ([span("a", 0, 90), span("b", 10, 80, "gone", CHAT)], "parent of the span 'b' is missing"),
+        ([span("a", 0, None), span("b", 10, 90, "a", CHAT)], "'a' has no end"),
+    ],
+)
+def test_a_broken_tree_opens_with_a_message(cli, tmp_path, spans, message):
+    (tmp_path / "spans.json").write_text(json.dumps(spans))
+    done = cli("import", tmp_path / "spans.json", "--json")
+    [turn] = json.loads(done.out)["turns"]
+    assert (done.status, message in done.err, turn["total_ms"], len(turn["spans"])) == (0, True, 90, len(spans))
+
+
+def test_a_chain_deeper_than_pythons_stack_is_drawn_and_replayed(cli, tmp_path):
+    chain = [span(f"s{n}", n, 9000 - n, f"s{n - 1}" if n else None) for n in range(1500)]
+    (tmp_path / "deep.json").write_text(json.dumps([*chain, span("call", 2000, 3300, "s1499", CHAT)]))
+    done = cli("what-if", tmp_path / "deep.json", "--profile", "mlperf-interactive")
+    assert (done.status, "Total 8,550 ms" in done.out, done.out.count("\n") < 120) == (0, True, True)
+
+
+CALL = observation(
+    "call",
+    "GENERATION",
+    100,
+    1100,
+    "wrapper",
+    model="m",
+    completionStartTime=stamp(400),
+    usageDetails={"input": 20, "input_cached_tokens": 80, "output": 9, "output_reasoning_tokens": 2, "total": 111},
+    output={"role": "assistant", "content": "Hello"},
+    latency=1000,
+)
+OBSERVATIONS = [CALL, observation("wrapper", "GENERATION", 0, 1200), observation("find", "TOOL", 10, 90, "wrapper")]
+SNAKE_CASE = {
+    "startTime": "start_time",
+    "endTime": "end_time",
+    "completionStartTime": "completion_start_time",
+    "parentObservationId": "parent_observation_id",
+    "usageDetails": "usage_details",
+    "model": "provided_model_name",
+}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"trace": {"id": "t"}, "observations": OBSERVATIONS},
+        {"id": "t", "observations": OBSERVATIONS},
+        {"data": OBSERVATIONS, "meta": {}},
+        [{SNAKE_CASE.get(key, key): value for key, value in each.items()} for each in OBSERVATIONS],
+    ],
+    ids=["download", "trace API", "observations API", "blob storage"],
+)
+def test_langfuses_exports(load, document):
+    [run], [turn] = load(document)
+    assert times(turn) == [("other", 0, 1200), ("tool", 10, 90), ("llm", 100, 1100)]
+    assert (run.model, run.text, run.prompt_tokens, run.cached_tokens) == ("m", "Hello", 100, 80)
+    assert (run.metrics.ttft_ms, run.metrics.output_tokens) == (300, 11)
+
+
+def test_langfuse_details_that_the_total_already_holds_are_not_added(load):
+    usage = {"input": 100, "input_cached_tokens": 80, "output": 11, "total": 111}
+    assert load([CALL | {"usageDetails": usage}]).runs[0].prompt_tokens == 100
+
+
+def test_turns_survive_a_save_and_a_fault_in_them_spares_the_runs(cli, load, tmp_path):
+    trace = load(AGENT)
+    path = tmp_path / "trace.json"
+    cli("import", tmp_path / "spans.json", "--out", path)
+    assert import_trace(path) == trace
+    document = json.loads(path.read_text())
+    document["turns"][0]["spans"][0]["parent"] = 3
+    path.write_text(json.dumps(document))
+    assert load_trace(path) == import_runs(path) == trace.runs
+    with pytest.raises(InputError, match="index of an earlier span"):
+        import_trace(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "total_ms", "llm", "tool"),
+    [
+        ("otel_openai_agents.json", 1227.2, (3, 1214.2, 1214.2), (2, 4.7, 4.7)),
+        ("otel_tinyagent.json", 3099.5, (4, 3086.1, 3086.1), (3, 7, 7)),
+        ("otlp_rag.json", 50588.8, (1, 1274.2, 1274.2), (0, 0, 0)),
+        ("langfuse_openai_agents.json", 2190, (2, 2186, 2186), (1, 0, 0)),
+        ("langfuse_parallel_tools.json", 7424, (4, 7402, 7402), (3, 16, 6)),
+        ("langfuse_overlapping.json", 7360, (4, 11054, 7360), (2, 82, 82)),
+        ("langfuse_streaming.json", 20601, (2, 20269, 20269), (1, 2968, 2968)),
+        ("voice_turn.jsonl", 33790, (1, 1036.1, 1036.1), (0, 0, 0)),
+    ],
+)
+def test_real_traces(shared, name, total_ms, llm, tool):
+    trace = import_trace(shared("data", "traces", name))
+    turn = trace.turns[0]
+    for kind, expected in (("llm", llm), ("tool", tool)):
+        spans = [each for each in turn.spans if each.kind == kind]
+        found = (len(spans), sum(each.duration_ms for each in spans), length_ms(merged(spans)))
+        assert found == pytest.approx(expected, abs=0.06)
+    assert turn.total_ms == pytest.approx(total_ms, abs=0.06)
+    assert what_if(trace, Changes()).trace == trace

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from emulator.records.trace import Trace
+from emulator.records.turn import Span, Turn
+from emulator.turns.conversation import SAMPLES, load_conversation
+from emulator.turns.critical_path import critical_path
+from emulator.turns.emulation import emulate_conversation
+from emulator.turns.tree import Tree
+from emulator.turns.what_if import Changes, what_if
+from tests.turns.conftest import STEADY, emulated, times
+from tokenpace import Event, Run, save_trace
+
+SLOW = STEADY.changed(ttft_ms=900, prefill_tps=80, tokens_per_s=7, jitter=0.4, tokens_per_chunk=3)
+
+
+@st.composite
+def turns(draw):
+    spans = []
+    for index in range(draw(st.integers(1, 12))):
+        start_ms = draw(st.integers(0, 30))
+        end_ms = start_ms + draw(st.integers(0, 30))
+        kind = draw(st.sampled_from(["llm", "tool", "tts", "other"]))
+        parent = draw(st.sampled_from([None, *range(index)]))
+        spans.append(Span(kind=kind, name="s", start_ms=start_ms, end_ms=end_ms, parent=parent, output_ms=end_ms))
+    return Turn(total_ms=70, spans=spans)
+
+
+@given(turns())
+def test_with_nothing_changed_the_replay_equals_the_recording(turn):
+    assert what_if(Trace([], [turn]), Changes()).trace.turns == [turn]
+
+
+@given(turns())
+def test_a_critical_path_fills_the_time_to_its_output(turn):
+    path = critical_path(Tree(turn), turn.first_output)
+    assert [0, *(each.end_ms for each in path)] == [*(each.start_ms for each in path), turn.first_output_ms]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize(("before", "after"), [(STEADY, STEADY.changed(tokens_per_s=9)), (SLOW, SLOW)])
+def test_a_replay_agrees_with_emulating_the_change(name, before, after):
+    conversation = load_conversation(name)
+    original = emulate_conversation(conversation, before, name="lane")
+    direct = emulate_conversation(conversation, after, name="lane", cached=True)
+    replayed = what_if(original, Changes(profile=None if after is before else after, cached=True)).trace
+    for turn, expected in zip(replayed.turns, direct.turns, strict=True):
+        assert [span.end_ms for span in turn.spans] == pytest.approx([span.end_ms for span in expected.spans], abs=0.01)
+        assert turn.answer_ms == pytest.approx(expected.answer_ms, abs=0.01)
+    assert [run.text for run in replayed.runs] == [run.text for run in direct.runs]
+
+
+def test_less_thinking_is_the_same_as_writing_less():
+    text = "User: a\nThinking ({} tokens):\nAssistant: b c d"
+    replayed = what_if(emulated(text.format(100)), Changes(thinking_share=0.25)).trace
+    direct = emulated(text.format(25))
+    assert (times(replayed.turns[0]), replayed.runs[0].metrics) == (times(direct.turns[0]), direct.runs[0].metrics)
+
+
+def test_the_command_takes_an_estimate_and_saves_the_replay(cli, tmp_path):
+    trace, profile, out = (tmp_path / name for name in ("trace.json", "profile.json", "replay.json"))
+    cli("emulate", "--conversation", "search", "--profile", "macbook-air-m1", "--instant", "--out", trace)
+    cli("estimate", "--params-b", 8, "--device", "RTX 4090", "--out", profile)
+    done = cli("what-if", trace, "--profile", profile, "--parallel-tools", "--out", out)
+    before, after = (json.loads(path.read_text("utf-8"))["turns"][0] for path in (trace, out))
+    assert (done.status, after["total_ms"] < before["total_ms"] / 5) == (0, True)
+    assert "4090" in done.out.split("would save")[1].splitlines()[2]
+    assert cli("what-if", trace, "--large-profile", "rtx-4080").status == 2
+    assert cli("what-if", trace, "--thinking-share", 2).status == 2
+    assert cli("what-if", trace, "--turn", 3).status == 2
+
+
+def test_a_lone_run_is_the_simplest_turn(cli, tmp_path):
+    save_trace([Run(prompt_tokens=10, events=[Event(t_ms=5000), Event(t_ms=6000)])], tmp_path / "run.json")
+    cli("what-if", tmp_path / "run.json", "--profile", "mlperf-interactive", "--out", tmp_path / "replay.json")
+    assert json.loads((tmp_path / "replay.json").read_text())["turns"][0]["total_ms"] == 490

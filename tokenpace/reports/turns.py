@@ -1,0 +1,115 @@
+"""Reports on turns: a list of them, a what-if beside its original, and a ranking of changes."""
+
+from collections.abc import Sequence
+
+from emulator.errors import InputError
+from emulator.records.trace import Trace
+from emulator.records.turn import Turn
+from emulator.turns.what_if import Saving
+from tokenpace.reports.formatting import ABSENT, Table, duration
+from tokenpace.reports.waterfall import LEGEND, one_line, waterfall
+
+_MOST_LISTED = 50
+_MOST_DRAWN = 4
+_FIGURES = ["First output", "Answer", "Total"]
+
+
+def chosen_turns(turns: Sequence[Turn], number: int | None) -> list[int]:
+    """The indexes of those to draw: the one asked for, else all of a few, else the longest."""
+    if number is not None:
+        if not 1 <= number <= len(turns):
+            raise InputError(f"--turn must be from 1 to {len(turns):,}, the number of turns; got {number}.")
+        return [number - 1]
+    if len(turns) <= _MOST_DRAWN:
+        return list(range(len(turns)))
+    return [max(range(len(turns)), key=lambda index: turns[index].total_ms)]
+
+
+def waterfalls(turns: Sequence[Turn], chosen: Sequence[int], changed: Sequence[Turn] = ()) -> list[str]:
+    """With `changed`, each turn is followed by its replay on the same scale."""
+    names = _names(turns)
+    lines = []
+    for index in chosen:
+        title = f"Turn {index + 1}: {one_line(names[index])}".removesuffix(": ")
+        scale_ms = changed[index].total_ms if changed else 0
+        lines += [title, *waterfall(turns[index], scale_ms), ""]
+        if changed:
+            lines += [f"Turn {index + 1}, changed", *waterfall(changed[index], turns[index].total_ms), ""]
+    if len(chosen) < len(turns):
+        return [*lines, LEGEND, f"There are {len(turns):,} turns. Draw another with --turn."]
+    return [*lines, LEGEND]
+
+
+def turn_table(trace: Trace) -> Table:
+    runs = {run.id: run for run in trace.runs}
+    names = _names(trace.turns)
+    rows = []
+    for number, turn in enumerate(trace.turns[:_MOST_LISTED], 1):
+        prompts = [runs[span.run].prompt_tokens or 0 for span in turn.spans if span.run in runs]
+        context = f"{max(prompts):,}" if any(prompts) else ABSENT
+        rows.append([f"{number} {one_line(names[number - 1], 40)}", *_figures(turn), context])
+    return Table(_title("Turns", len(trace.turns)), ["", *_FIGURES, "Longest prompt"], rows)
+
+
+def race_table(lanes: Sequence[Trace]) -> Table:
+    rows = [
+        [f"{number} {turn.conversation}", *_figures(turn)]
+        for number, turns in enumerate(zip(*(lane.turns for lane in lanes), strict=True), 1)
+        for turn in turns
+    ]
+    for lane in lanes:
+        total_ms = sum(turn.total_ms for turn in lane.turns)
+        rows.append([f"All {lane.turns[0].conversation}", "", "", duration(total_ms)])
+    return Table("The race, turn by turn", ["", *_FIGURES], rows)
+
+
+def change_table(before: Sequence[Turn], after: Sequence[Turn]) -> Table:
+    rows = []
+    for index, turn in enumerate(before[:_MOST_LISTED]):
+        rows += [[f"{index + 1} original", *_figures(turn)], [f"{index + 1} replay", *_figures(after[index])]]
+    return Table(_title("Each turn and its replay", len(before)), ["", *_FIGURES], rows)
+
+
+def ranking_table(savings: Sequence[Saving], turns: int) -> Table:
+    rows = [
+        [each.change, *map(_saved, (each.first_output_ms, each.answer_ms, each.total_ms))]
+        if each.known
+        else [each.change, *["unknown"] * len(_FIGURES)]
+        for each in savings
+    ]
+    title = "What each change alone would save" + (f", as a mean over {turns:,} turns" if turns > 1 else "")
+    return Table(title, ["", *_FIGURES], rows)
+
+
+def turn_notes(turns: Sequence[Turn]) -> list[str]:
+    """Each once, with the turns that it is about unless that is all of them."""
+    numbers: dict[str, list[int]] = {}
+    for number, turn in enumerate(turns, 1):
+        for note in turn.notes:
+            numbers.setdefault(note, []).append(number)
+    notes = []
+    for note, about in list(numbers.items())[:_MOST_LISTED]:
+        more = f" and {len(about) - 1:,} more" if len(about) > 1 else ""
+        notes.append(note if len(about) == len(turns) else f"Turn {about[0]}{more}: {note}")
+    return notes
+
+
+def _names(turns: Sequence[Turn]) -> list[str]:
+    """Each begins with its conversation, if there are several."""
+    several = len({turn.conversation for turn in turns}) > 1
+    return [
+        f"[{one_line(turn.conversation, 18)}] {turn.name}" if several and turn.conversation else turn.name
+        for turn in turns
+    ]
+
+
+def _figures(turn: Turn) -> list[str]:
+    return [duration(turn.first_output_ms), duration(turn.answer_ms), duration(turn.total_ms)]
+
+
+def _saved(ms: float) -> str:
+    return f"costs {duration(-ms)}" if ms < 0 else duration(abs(ms))
+
+
+def _title(title: str, count: int) -> str:
+    return title if count <= _MOST_LISTED else f"{title}: the first {_MOST_LISTED} of {count:,}"
