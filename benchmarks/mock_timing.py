@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,7 @@ from benchmarks.support.servers import measure
 from routing.settings import SMALL_MODEL
 
 _TTFT_MS = 200
+_MANY_STREAMS = 1000
 _CORES = sorted(os.sched_getaffinity(0))
 _LAST_CHUNK = b"0\r\n\r\n"
 _TOKEN_MARK = b'"content":'
@@ -41,7 +43,7 @@ class Load(NamedTuple):
 Command = Callable[[Load], list[object]]
 
 _BESIDE_GUIDELLM = (Load(1, 1000, 10_000), Load(200, 50, 400))
-_HEAVY = (Load(400, 50, 400), Load(1000, 50, 400), Load(1000, 50, 400, ramp_s=0), Load(1500, 50, 400))
+_HEAVY = (Load(400, 50, 400), Load(700, 50, 400), Load(1000, 50, 400), Load(1000, 50, 400, ramp_s=0))
 
 
 def _tokenpace_in(checkout: Path) -> Command:
@@ -51,6 +53,10 @@ def _tokenpace_in(checkout: Path) -> Command:
 
 
 _ours = _tokenpace_in(Path(__file__).resolve().parents[1])
+
+
+def _bare(load: Load) -> list[object]:
+    return [sys.executable, "-m", "benchmarks.support.bare_server", _TTFT_MS, load.tokens_per_s]
 
 
 def _body(tokens: int) -> bytes:
@@ -71,16 +77,17 @@ def _server(command: list[object]) -> Iterator[tuple[int, psutil.Process, float]
 def _distances_ms(port: int, load: Load) -> np.ndarray:
     """[streams, tokens]: arrival less schedule, where a schedule starts when its request is sent.
 
-    While the clock runs, a read is only stamped and kept. Tokens are found in the bytes afterwards.
+    A read goes into one buffer, and is only stamped and counted.
     """
     body = _body(load.tokens)
     request = b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
     request += b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
     sockets = [socket.create_connection(("127.0.0.1", port)) for _ in range(load.streams)]
-    reads: dict[int, list[bytes]] = {each.fileno(): [] for each in sockets}
-    stamps: dict[int, list[float]] = {number: [] for number in reads}
+    stamps = {each.fileno(): array("d") for each in sockets}
+    readers = {each.fileno(): each.recv_into for each in sockets}
+    buffer = bytearray(65_536)
     sent_at: dict[int, float] = {}
-    unsent = list(reads)
+    unsent = list(stamps)
     unfinished = load.streams
     poller = select.epoll()
     started = time.perf_counter()
@@ -93,24 +100,19 @@ def _distances_ms(port: int, load: Load) -> np.ndarray:
         if load.streams > 1:
             time.sleep(0.0005)  # Waiting on the sockets would make the server pay to wake us for each event.
         for number, _ in poller.poll(0):
-            data = os.read(number, 65_536)
-            stamps[number].append(time.perf_counter())
-            reads[number].append(data)
-            if not data or (data.endswith(_LAST_CHUNK) and not data.startswith(b"HTTP/")):
+            size = readers[number](buffer)
+            if tokens := buffer.count(_TOKEN_MARK, 0, size):
+                stamps[number].extend([time.perf_counter()] * tokens)
+            if not size or (buffer.endswith(_LAST_CHUNK, 0, size) and not buffer.startswith(b"HTTP/")):
                 poller.unregister(number)
                 unfinished -= 1
     for each in sockets:
         each.close()
-    arrivals = [_token_times(reads[number], stamps[number]) - sent_at[number] for number in reads]
+    arrivals = [np.array(stamps[number]) - sent_at[number] for number in stamps]
     count = min(map(len, arrivals))
     if count < load.tokens - 1:
         raise RuntimeError(f"A stream had {count} tokens of {load.tokens}.")
     return np.array([each[:count] for each in arrivals]) * 1000 - _TTFT_MS - np.arange(count) * 1000 / load.tokens_per_s
-
-
-def _token_times(reads: list[bytes], stamps: list[float]) -> np.ndarray:
-    token_ends = np.cumsum([len(piece) + len(_TOKEN_MARK) for piece in b"".join(reads).split(_TOKEN_MARK)[:-1]])
-    return np.array(stamps)[np.searchsorted(np.cumsum(list(map(len, reads))), token_ends)]
 
 
 def _row(name: str, command: Command, load: Load) -> None:
@@ -182,6 +184,8 @@ def main(
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for load in [Load(streams, 50, 400)] if streams else _BESIDE_GUIDELLM + _HEAVY:
         _row("tokenpace", _ours, load)
+        if load.streams >= _MANY_STREAMS:
+            _row("a bare server", _bare, load)
         if against:
             _row(against.name, _tokenpace_in(against.resolve()), load)
         if guidellm and load in _BESIDE_GUIDELLM:
