@@ -116,9 +116,12 @@ def retime(call: Call, profile: Profile | None, cached_tokens: int, thinking_tok
     run = call.run
     dropped = call.thinking_tokens - thinking_tokens
     tokens = call.tokens - dropped
-    timing = profile.model_copy(update={"tool_calls": 0}) if profile else call.own_profile()
-    timing = timing.model_copy(update={"thinking_tokens": thinking_tokens})
-    seed = run.settings.get("seed") if call.has_profile else None
+    own = call.own_profile()
+    kept = {"thinking_tokens": thinking_tokens, "tool_calls": own.tool_calls, "tool_pause_ms": own.tool_pause_ms}
+    timing = (profile or own).model_copy(update=kept)
+    seed = run.settings.get("seed")
+    if not call.has_profile or not isinstance(seed, int):
+        seed = None
     arrival = Arrival(tokens, call.prompt_tokens, cached_tokens, seed=seed or 0, typical=seed is None)
     if call.has_profile:
         arrival = arrival._replace(concurrency=run.concurrency or 1)

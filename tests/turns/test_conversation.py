@@ -161,3 +161,17 @@ def test_a_profiles_pause_splits_no_word_and_moves_no_time(monkeypatch, tool_cal
         shown += event.text
         if following.channel == "tool":
             assert " " in text[len(shown) - 1 : len(shown) + 1]
+
+
+def test_ctrl_c_keeps_the_turns_that_were_played(cli, monkeypatch):
+    def one_turn(cues):
+        monkeypatch.setattr("tokenpace.cli.conversation.paced", interrupted)
+        return cues
+
+    def interrupted(cues):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tokenpace.cli.conversation.paced", one_turn)
+    done = cli("emulate", "--conversation", "search", "--json")
+    assert (done.status, len(json.loads(done.out)["turns"]), len(done.runs)) == (1, 1, 2)
+    assert "Stopped after 1 of 2 turns" in done.err

@@ -4,8 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from emulator.importers.runs import from_totals
 from emulator.records.trace import Trace
-from emulator.records.turn import Span, Turn
+from emulator.records.turn import Span, Turn, turn_of_run
+from emulator.text.tokenizing import Piece
+from emulator.timing.schedule import schedule
 from emulator.turns.conversation import SAMPLES, load_conversation
 from emulator.turns.critical_path import critical_path
 from emulator.turns.emulation import emulate_conversation
@@ -13,6 +16,7 @@ from emulator.turns.tree import Tree
 from emulator.turns.what_if import Changes, what_if
 from tests.turns.conftest import STEADY, emulated, times
 from tokenpace import Event, Run, save_trace
+from tokenpace.reports.waterfall import waterfall
 
 SLOW = STEADY.changed(ttft_ms=900, prefill_tps=80, tokens_per_s=7, jitter=0.4, tokens_per_chunk=3)
 
@@ -53,6 +57,14 @@ def test_a_replay_agrees_with_emulating_the_change(name, before, after):
     assert [run.text for run in replayed.runs] == [run.text for run in direct.runs]
 
 
+def test_a_runs_own_tool_pauses_are_kept_under_another_profile():
+    paused = STEADY.changed(tool_calls=1, tool_pause_ms=3000)
+    events = schedule(paused, [Piece("a ")] * 11)
+    run = Run(origin="emulated", prompt_tokens=0, events=events, settings={"profile": paused.model_dump(), "seed": 0})
+    replayed = what_if(Trace([run], [turn_of_run(run)]), Changes(profile=STEADY.changed(tokens_per_s=10)))
+    assert replayed.trace.turns[0].total_ms == 100 + 1000 + 3000
+
+
 def test_less_thinking_is_the_same_as_writing_less():
     text = "User: a\nThinking ({} tokens):\nAssistant: b c d"
     replayed = what_if(emulated(text.format(100)), Changes(thinking_share=0.25)).trace
@@ -77,3 +89,18 @@ def test_a_lone_run_is_the_simplest_turn(cli, tmp_path):
     save_trace([Run(prompt_tokens=10, events=[Event(t_ms=5000), Event(t_ms=6000)])], tmp_path / "run.json")
     cli("what-if", tmp_path / "run.json", "--profile", "mlperf-interactive", "--out", tmp_path / "replay.json")
     assert json.loads((tmp_path / "replay.json").read_text())["turns"][0]["total_ms"] == 490
+
+
+@given(turns(), st.sampled_from([None, 0, 0.5, 1]), st.sampled_from([None, STEADY]), st.integers(0, 4))
+def test_any_turn_can_be_changed_into_a_valid_one(turn, ttft_share, profile, tokens):
+    runs = []
+    for span in turn.spans:
+        if span.kind == "llm":
+            ttft_ms = None if ttft_share is None else ttft_share * span.duration_ms
+            runs.append(from_totals(ttft_ms, span.duration_ms, tokens, prompt_tokens=20))
+            span.run = runs[-1].id
+            span.thinking_tokens = 2
+    changes = Changes(profile=profile, parallel_tools=True, cached=True, thinking_share=0, progress="Hm")
+    [replayed] = what_if(Trace(runs, [turn]), changes).trace.turns
+    assert Turn.model_validate(replayed.model_dump()) == replayed
+    assert "Total" in "".join(waterfall(replayed))
