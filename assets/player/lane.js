@@ -21,7 +21,7 @@ export class Lane {
     this.output = el("div", { "data-output": "", class: "tp-output", dir: "auto", lang: look.locale || null });
     this.activity = el("div", { class: "tp-activity" });
     this.thought = el("div", { class: "tp-thought" });
-    this.bubble = el("div", { class: "tp-prompt", dir: "auto" }, look.prompt);
+    this.bubble = el("div", { class: "tp-prompt", dir: "auto" }, data.prompt ?? look.prompt);
     const waiting = el("div", { class: "tp-waiting", "aria-hidden": "true" }, el("i"), el("i"), el("i"));
     this.reply = el("div", { class: "tp-reply" }, this.output, waiting, this.activity, this.thought);
     this.screen = el("div", { class: "tp-screen", tabindex: 0, role: "group" }, this.bubble, this.reply);

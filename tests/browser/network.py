@@ -48,6 +48,8 @@ def _copy(source, target):
 def network_to(url):
     with Network(url) as network:
         threading.Thread(target=network.serve_forever, daemon=True).start()
-        yield network
-        network.shutdown()
-        network.cut()
+        try:
+            yield network
+        finally:
+            network.shutdown()
+            network.cut()

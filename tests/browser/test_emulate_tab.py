@@ -132,6 +132,10 @@ def test_controls_act_at_once_and_every_header_is_what_plays(visit):
     press(page, "Clear these")
     expect_header(page, "emulate", "first word 1 s")
 
+    type_in(page, "People using it at once", 2)
+    type_in(page, "Served at once (the rest queue)", 1)
+    expect(lane(page, "emulate")).to_contain_text(re.compile("s in the queue.*One of 2 people at once"))
+    type_in(page, "People using it at once", 1)
     type_in(page, "Lane name", "Sluggish")
     field(page, "Show text").select_option("sentence")
     expect_header(page, "emulate", re.compile("A: Sluggish.*sentence by sentence"))
@@ -156,6 +160,7 @@ def test_files_go_to_their_places_wherever_they_are_dropped(visit, tmp_path):
     drop(page, tmp_path / "totals.csv")
     expect(output(page, "emulate")).to_have_text("A lighthouse is")
     expect(lane(page, "emulate")).to_contain_text(re.compile("totals.csv.*Sample words"))
+    expect(lane(page, "emulate")).not_to_contain_text("wine stain")
     expect(controls(page).get_by_role("radio", name="Saved")).to_be_checked()
 
     open_tab(page, "Generate")

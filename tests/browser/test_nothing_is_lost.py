@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.conftest import drop, lane, open_tab, output, press, reach, reload
+from tests.browser.conftest import LOADING_MS, drop, lane, open_tab, output, press, reach, reload
 from tests.browser.emulate_controls import PACE, WAIT, controls, downloaded, expect_header, field, speed_from, type_in
 from tests.browser.network import network_to
 from tests.conftest import HOSTILE, ROOT
@@ -66,6 +66,9 @@ def test_work_survives_another_tab_a_cut_network_and_a_reload(visit, playground)
         network.mend()
         expect_header(page, "emulate", "800 tokens/s")
 
+        say(page, "some code")
+        expect(output(page, "chat")).to_contain_text("Counter")
+
         reload(page)
         expect_header(page, "emulate", "first word 70 ms · 800 tokens/s")
         expect(output(page, "emulate")).to_have_text("From the link.")
@@ -76,6 +79,20 @@ def test_work_survives_another_tab_a_cut_network_and_a_reload(visit, playground)
         saved = downloaded(page, "Save the chat").path().read_text()
         assert re.search("hello <img.*stand-in.*a plan.*a recipe.*tomato soup", saved, re.DOTALL)
         page.close()
+
+
+def test_the_small_models_reply_is_kept_too(visit):
+    page = visit(ttft_ms=100, tps=50)
+    press(page, "Test it on people")
+    page.get_by_role("radio", name="The small model").check()
+    say(page, "What is the capital of France?")
+    expect(output(page, "chat")).to_contain_text("Paris", timeout=LOADING_MS)
+    reload(page)
+    expect(lane(page, "chat")).to_contain_text("Paris")
+    press(page, "New conversation")
+    expect(lane(page, "chat")).not_to_contain_text("Paris")
+    press(page, "Bring the last one back")
+    expect(lane(page, "chat")).to_contain_text("Paris")
 
 
 def test_a_blind_test_hides_the_settings_survives_a_reload_and_adds_files_to_its_tally(visit, cli, tmp_path):

@@ -23,7 +23,7 @@ def race(runs: Sequence[Run], **parts: Any) -> Scene:
     notes = []
     for index, (run, title) in enumerate(zip(runs, _titles(runs), strict=True)):
         label = label_of(run)
-        shown = {"subtitle": _subtitle(run), "caption": label.caption, "policy": policy_of(run)}
+        shown = {"subtitle": _subtitle(run), "caption": label.caption, "prompt": label.prompt, "policy": policy_of(run)}
         lanes.append(run_lane(lane_name(index), title, run, markdown=look.markdown, **shown))
         if label.band:
             bands.append(_band(index, label.band, run.metrics.output_tokens))

@@ -26,6 +26,8 @@ class Lane(Settings):
     name: str
     title: str
     subtitle: str = ""
+    prompt: str | None = None
+    """In place of the look's question."""
     caption: str = ""
     """Small print under the lane. The player adds the legend of its marks."""
     status: LaneStatus = "complete"

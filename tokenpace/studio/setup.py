@@ -32,6 +32,8 @@ class Label(Settings):
     warning: Text = Field(default="", max_length=100)
     caption: Text = Field(default="", max_length=2000)
     band: SpeedRange | None = None
+    prompt: Text | None = Field(default=None, max_length=10_000)
+    """In place of the look's question."""
 
 
 class LaneSetup(Settings):

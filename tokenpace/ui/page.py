@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import threading
 from typing import Any
 
 import gradio as gr
@@ -12,6 +13,7 @@ from starlette.routing import Route
 from emulator.errors import InputError
 from emulator.files.assets import asset_path
 from emulator.files.reading import MAX_FILE_BYTES, read_text
+from emulator.text.tokenizing import load_splitter
 from routing.settings import ModelPair
 from tokenpace.server.app import Server
 from tokenpace.server.running import listen
@@ -101,6 +103,7 @@ def launch(
     additions: dict[str, Any] = {"routes": routes}
     if public:
         additions |= {"middleware": [Middleware(Gate, behind_proxy=on_a_space)], "lifespan": Sessions().installed}
+    threading.Thread(target=load_splitter, daemon=True).start()  # The first screen cannot play without it.
     page = build_page(models, router, public, server, warming)
     try:
         page.launch(

@@ -44,7 +44,7 @@ export class BlindTest {
   show() {
     const { votes } = this.state;
     this.start.hidden = this.workspace.draft.lanes.length < 2;
-    setText(this.about, this.start.hidden ? "Add a second lane to test two against each other." : "Each round plays lanes A and B in a shuffled order, with their settings hidden.");
+    setText(this.about, this.start.hidden ? "Add a second lane to test two against each other." : "Each round plays the first two lanes in a shuffled order, with their settings hidden.");
     this.clear.hidden = !votes.length;
     this.restore.hidden = votes.length > 0 || !this.cleared?.length;
     if (this.#tallied !== votes) this.#showTallies();

@@ -10,7 +10,7 @@ import { button, Form, hint, saveText } from "./form.js";
 const SAMPLE_SCRIPT = "The sample script knows hello, recipe, plan and code.";
 
 /**
- * A conversation under lane A's timing. A turn's clock starts when the message is sent, not when the server answers,
+ * A conversation under the first lane's timing. A turn's clock starts when the message is sent, not when the server answers,
  * so the trip to the server is hidden inside the emulated wait.
  */
 export class Chat {
@@ -36,7 +36,7 @@ export class Chat {
     const buttons = [this.clear, this.restore, this.save, button("Load a script", () => chooseFiles(openFiles))];
     buttons.forEach((each) => this.player.transport.presentButton.before(each));
     const source = this.form.choice("source", "Replies from", [["A script", "script"], ["The small model", "model"]]);
-    this.element = el("div", { class: "tp-fields" }, el("h2", {}, "Chat under lane A"), source, this.about, host);
+    this.element = el("div", { class: "tp-fields" }, el("h2", {}, "Chat at the first lane's speed"), source, this.about, host);
     const feed = new SceneFeed();
     relay("chat").listen((value) => this.#receive(feed.read(value)));
   }

@@ -53,11 +53,11 @@ export class DeviceFinder {
 
   async show() {
     const { hardware, prompt_tokens, budget } = this.state;
-    const { draft, chosen } = this.workspace;
+    const { draft, chosen, played } = this.workspace;
     const request = { hardware, prompt_tokens, budget, corrections: draft.corrections };
     const asked = JSON.stringify(request);
     this.form.show();
-    setText(this.key, `Click a device to play it in lane ${"ABCD"[chosen]}. A bar is the expected figure, and its line the 10 to 90% band.`);
+    setText(this.key, `Click a device to play it in place of ${played.lanes[chosen]?.title ?? "the first lane"}. A bar is the expected figure, and its line the 10 to 90% band.`);
     if (asked === this.#asked) return;
     this.#asked = asked;
     const { devices, searched, error = "", unreachable } = await this.workspace.call("find_devices", request);

@@ -3,6 +3,7 @@ import { chooseFiles, uploadFile } from "../files.js";
 import { button, hint, problem, row } from "./form.js";
 
 const TYPED = "typed";
+const MOST_CORRECTIONS = 5;
 const VENDORS = [["NVIDIA", "nvidia"], ["AMD", "amd"], ["Apple", "apple"], ["Intel", "intel"], ["A CPU", "cpu"]];
 
 /** The form's object has `hardware` and `prompt_tokens`, as a lane does. */
@@ -68,7 +69,7 @@ export class HardwareCorrection {
     const ask = (upload) => this.workspace.call("correct", { hardware, prompt_tokens, upload, of_this_model: this.ofThisModel.checked });
     const { correction, error = "" } = await uploadFile(file).then(ask, ({ message }) => ({ error: message }));
     setText(this.problem, error);
-    if (correction) this.#use([...this.workspace.draft.corrections.filter(({ device }) => device !== correction.device), correction]);
+    if (correction) this.#use([...this.workspace.draft.corrections.filter(({ device }) => device !== correction.device), correction].slice(-MOST_CORRECTIONS));
   }
 
   #use(corrections) {

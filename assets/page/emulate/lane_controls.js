@@ -95,8 +95,8 @@ export class LaneControls {
         form.when((lane) => lane.people > 1, form.number("slots", "Served at once (the rest queue)", "As the profile says, or all")),
         form.when(
           (lane) => lane.people > 1 && lane.source === "sliders",
-          form.slider("profile.load_ttft_ms", "Each other adds to the wait", roundStops(5, 1000, { zero: true }), "ms"),
-          form.slider("profile.load_tpot_ms", "Each other adds to a token", roundStops(0.1, 50, { zero: true }), "ms"),
+          form.slider("profile.load_ttft_ms", "Wait added by each other person", roundStops(5, 1000, { zero: true }), "ms"),
+          form.slider("profile.load_tpot_ms", "Time a token, added by each", roundStops(0.1, 50, { zero: true }), "ms"),
         ),
         form.when((lane) => lane.source !== "hardware", form.slider("prompt_tokens", "Prompt tokens", roundStops(10, 120000, { zero: true }))),
         shared.check("same_prompt", "One prompt length for all lanes"),

@@ -8,7 +8,7 @@ import { relay } from "../relay.js";
 import { BlindTest } from "./blind.js";
 import { Chat } from "./chat.js";
 import { DeviceFinder } from "./device_finder.js";
-import { button, problem } from "./form.js";
+import { button, hint, problem } from "./form.js";
 import { LaneControls } from "./lane_controls.js";
 import { Panels } from "./panels.js";
 import { ShareDialog } from "./share.js";
@@ -16,7 +16,9 @@ import { lookPanel, textPanel, useOwnText } from "./text_panels.js";
 import { Workspace } from "./workspace.js";
 
 const BETWEEN_REQUESTS_MS = 120;
+const SLOW_ANSWER_MS = 1000;
 const RETRY_MS = 2000;
+const SLOW = "Working out the times… A tokenizer's first use downloads it.";
 const NOT_KEPT = "This browser has no room to keep this set-up, so a reload will lose it.";
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -41,6 +43,7 @@ class EmulateTab {
     this.back = button("↩ Back to my set-up", () => this.#goBack(), { class: "tp-back" });
     this.notice = el("p", { class: "tp-notice", role: "status" });
     this.problem = problem();
+    this.busy = hint();
     this.chat = new Chat(workspace);
     this.blind = new BlindTest(workspace, (testing) => this.#showTesting(testing));
     const people = { element: el("div", { class: "tp-people" }, this.chat.element, this.blind.element), show: () => [this.chat, this.blind].forEach((part) => part.show()) };
@@ -51,7 +54,7 @@ class EmulateTab {
       "Test it on people": people,
     });
     const chips = el("div", { class: "tp-chips", role: "group", "aria-label": "Examples" }, el("span", {}, "Try"), this.back, ...this.chips);
-    this.main = el("div", { class: "tp-emulate-main" }, chips, this.notice, stage, this.problem, this.panels.element, share.element);
+    this.main = el("div", { class: "tp-emulate-main" }, chips, this.notice, stage, this.busy, this.problem, this.panels.element, share.element);
     host.replaceChildren(el("div", { class: "tp-own tp-emulate" }, this.main, this.blind.stage));
   }
 
@@ -91,7 +94,10 @@ class EmulateTab {
     while (this.#wanted) {
       const asked = this.#wanted;
       this.#wanted = null;
+      const slow = setTimeout(() => setText(this.busy, SLOW), SLOW_ANSWER_MS);
       const result = await this.workspace.call("play", { draft: this.workspace.draft });
+      clearTimeout(slow);
+      setText(this.busy, "");
       this.#showResult(result, asked);
       if (result.unreachable) this.#wanted ??= asked;
       await pause(result.unreachable ? RETRY_MS : BETWEEN_REQUESTS_MS);

@@ -1,4 +1,4 @@
-"""The chat prototype's replies, which come under lane A's timing. The browser keeps the conversation."""
+"""The chat prototype's replies, which come under the first lane's timing. The browser keeps the conversation."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -46,7 +46,7 @@ def reply(site: Site, job: Job, turn: Turn) -> Iterator[Scene]:
         text = script.reply(turn.prompt, len(turn.history)) if turn.source == "script" else " a" * _REPLY_TOKENS
         setup = turn.changed(draft=turn.draft.changed(text=text, lanes=turn.draft.lanes[:1])).setup(site)
         if setup.lanes[0].run:
-            raise InputError("Lane A replays a recorded run. Give it another source of speed to chat under.")
+            raise InputError("The first lane replays a recorded run. Give it another source of speed to chat under.")
         events = setup.changed(seed=setup.seed + len(turn.history)).runs()[0].events
         if turn.source == "script":
             yield _scene(setup, turn, events, "complete")

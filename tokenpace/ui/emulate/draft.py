@@ -21,6 +21,7 @@ from tokenpace.studio.hardware import USUAL_HARDWARE
 from tokenpace.studio.setup import MAX_LANES, LaneSetup, Setup
 from tokenpace.ui.saved_items import SavedItems
 
+MAX_CORRECTIONS = 5
 TYPED = "typed"
 """In place of a device's or a model's name, when its figures are typed in."""
 DEFAULT_HARDWARE: dict[str, Any] = {
@@ -56,7 +57,7 @@ class Draft(Settings):
     markdown_chosen: bool = False
     same_prompt: bool = True
     lanes: list[LaneDraft] = Field(min_length=1, max_length=MAX_LANES)
-    corrections: list[Correction] = Field(default=[], max_length=100)
+    corrections: list[Correction] = Field(default=[], max_length=MAX_CORRECTIONS)
 
 
 def estimate_request(

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from pydantic import Field
+
 from emulator.errors import InputError
 from emulator.estimates.budget import Budget, devices_within
 from emulator.estimates.correction import correct_estimates
@@ -14,7 +16,7 @@ from emulator.estimates.request import RUNTIME_NAMES, Correction
 from emulator.importers.detect import import_runs
 from tokenpace.ui.downloads import uploaded
 from tokenpace.ui.emulate.calls import Answer, Call
-from tokenpace.ui.emulate.draft import DEFAULT_HARDWARE, TYPED, estimate_request
+from tokenpace.ui.emulate.draft import DEFAULT_HARDWARE, MAX_CORRECTIONS, TYPED, estimate_request
 from tokenpace.ui.site import Site
 
 
@@ -25,7 +27,7 @@ class HardwareCall(Call):
 
 class BudgetCall(HardwareCall):
     budget: dict[str, Any]
-    corrections: list[Correction]
+    corrections: list[Correction] = Field(max_length=MAX_CORRECTIONS)
 
 
 class CorrectionCall(HardwareCall):
@@ -49,7 +51,7 @@ def find_devices(site: Site, call: BudgetCall) -> Answer:
     budget = Budget.checked(**call.budget)
     # A correction holds for one device, so each has a search of its own, from which only that device is taken.
     found = {each.setup.device.name: each for each in devices_within(request, budget, allow_hub=not site.public)}
-    for correction in call.corrections[-5:]:
+    for correction in call.corrections:
         corrected = devices_within(request.changed(correction=correction), budget, allow_hub=not site.public)
         found = {name: each for name, each in found.items() if not correction.is_for(each.setup.device)}
         found |= {each.setup.device.name: each for each in corrected if correction.is_for(each.setup.device)}

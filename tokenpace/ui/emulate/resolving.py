@@ -8,6 +8,7 @@ from emulator.timing.profile import Profile
 from tokenpace.studio.display import DisplayPolicy, Look
 from tokenpace.studio.hardware import describe_memory, with_estimate
 from tokenpace.studio.race import seconds, three_figures
+from tokenpace.studio.samples import SAMPLES
 from tokenpace.studio.setup import LANE_LETTERS, Label, LaneSetup, Setup
 from tokenpace.ui.emulate.draft import Draft, LaneDraft, estimate_request
 from tokenpace.ui.saved_items import SavedItems
@@ -63,7 +64,10 @@ def _resolve_lane(lane: LaneDraft, draft: Draft, items: SavedItems, allow_hub: b
     if isinstance(item, Profile):
         return shown.changed(profile=item), item.source
     run = next((run for run in item if run.status == "complete"), item[0])
-    named = shown.changed(run=run, people=1, label=shown.label.changed(nickname=items.label(lane.saved)))
+    # A recorded run is no answer to a sample's question.
+    asks_a_sample = any(draft.look.get("prompt") == sample.prompt for sample in SAMPLES.values())
+    label = shown.label.changed(nickname=items.label(lane.saved), prompt="" if asks_a_sample else None)
+    named = shown.changed(run=run, people=1, label=label)
     which = f"request {item.index(run) + 1:,} of {len(item):,}" if len(item) > 1 else "the run"
     return named, f"Replays {which} as it was recorded, in place of the text."
 
