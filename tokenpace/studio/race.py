@@ -76,9 +76,9 @@ def _subtitle(run: Run) -> str:
 
 def _titles(runs: Sequence[Run]) -> list[str]:
     """No two are the same."""
-    titles = [_title(run, runs) for run in runs]
+    titles = [_title(run, runs) or f"Lane {letter}" for letter, run in zip(LANE_LETTERS, runs, strict=False)]
     return [
-        f"{letter}: {title}" if title and titles.count(title) > 1 else title or f"Lane {letter}"
+        f"{letter}: {title}" if titles.count(title) > 1 else title
         for letter, title in zip(LANE_LETTERS, titles, strict=False)
     ]
 

@@ -83,7 +83,8 @@ def tally(votes: Sequence[Vote]) -> Tally:
     """A vote that appears twice, as when a file was saved midway and again at the end, counts once."""
     if not votes:
         raise InputError("There are no votes to count yet.")
-    a, b = votes[0].a, votes[0].b
+    a = votes[0].a
+    b = votes[0].b
     by_viewer: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for vote in {(label_key(vote.viewer), vote.round): vote for vote in votes}.values():
         if {label_key(vote.a), label_key(vote.b)} != {label_key(a), label_key(b)}:

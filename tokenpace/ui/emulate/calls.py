@@ -67,6 +67,7 @@ def play(site: Site, call: DraftCall) -> Answer:
         }
         for lane, run, shown, small_print in zip(setup.lanes, runs, scene.lanes, about, strict=True)
     ]
+    # What an estimate rests on is long, so it goes under "Figures".
     estimates = [
         (shown.title, lane.profile) for lane, shown in zip(setup.lanes, scene.lanes, strict=True) if lane.hardware
     ]
