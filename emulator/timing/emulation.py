@@ -8,6 +8,7 @@ from emulator.files.assets import asset_path
 from emulator.files.reading import read_text
 from emulator.records.run import Run
 from emulator.text.tokenizing import APPROXIMATE, DEFAULT_TOKENIZER, Piece, load_splitter
+from emulator.text.words import UNSPACED
 from emulator.timing.profile import Profile
 from emulator.timing.schedule import schedule
 from emulator.timing.simulation import queue_rounds
@@ -17,9 +18,6 @@ DEFAULT_PROMPT_TOKENS = 512
 MAX_PROMPT_TOKENS = 10_000_000
 MAX_CONCURRENCY = 100_000
 MAX_TEXT_BYTES = 2_000_000
-
-# Han and kana are written without spaces, so each character counts as a word, as word processors count them.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 
 
 @cache
@@ -33,8 +31,8 @@ def sample_thoughts() -> list[Piece]:
 
 
 def count_words(text: str) -> int:
-    unspaced = len(re.findall(f"[{_UNSPACED}]", text))
-    return unspaced + sum(any(map(str.isalnum, word)) for word in re.split(f"[\\s{_UNSPACED}]+", text))
+    unspaced = len(re.findall(f"[{UNSPACED}]", text))
+    return unspaced + sum(any(map(str.isalnum, word)) for word in re.split(f"[\\s{UNSPACED}]+", text))
 
 
 def check_text(text: str) -> None:

@@ -26,7 +26,7 @@ def test_a_version_1_trace_opens_whole(tmp_path):
         assert {key: after[key] for key in before} == before
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_profile_of_each_version_opens_whole(version):
     path = FORMATS / f"profile-v{version}.json"
     loaded = load_profile(path).model_dump(mode="json", exclude_unset=True)

@@ -1,4 +1,4 @@
-"""`tokenpace measure`, `tokenpace bench` and `tokenpace import`"""
+"""`tokenpace measure` and `tokenpace bench`"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-import tokenpace
 from emulator.analysis.load import Limits
 from emulator.client.endpoint import Api, Endpoint, key_from_environment, parse_headers
 from emulator.errors import InputError
@@ -191,18 +190,6 @@ def bench(
         tables = [memory_table(engine.metrics())]
     _report(runs, [load_table(runs, limits), *tables], out, as_json)
     conclude(runs, plan.total)
-
-
-def import_(
-    file: Annotated[Path, Argument(help="Another tool's results. The format is detected.")],
-    out: OutOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Read another tool's results as a trace: vllm bench, llama-bench, aiperf, a HAR file, a CSV and more."""
-    runs = tokenpace.import_runs(file)
-    save(runs, out)
-    _report(runs, [], out, as_json)
-    conclude(runs, judge=False)
 
 
 def run_and_save(target: "Target", plan: Plan, out: Path | None) -> list[Run]:
