@@ -1,32 +1,84 @@
 """Records the runs that the page shows before any download, and the README's animation. Run it on a quiet machine."""
 
+import argparse
+
 import tokenpace
 from emulator.client.endpoint import Endpoint
 from emulator.files.assets import asset_path
 from emulator.measuring.driver import Measurement
 from emulator.measuring.endpoint_target import EndpointTarget
 from emulator.measuring.plan import Plan
+from emulator.records.run import Run, RunSettings
 from emulator.text.prompts import DEFAULT_PROMPT, sample_prompts
+from routing.calibration import machine_profile
 from routing.engine.engine import Engine
 from routing.machine import describe_machine
-from routing.settings import SMALL_MODEL, Generation, Sampling
+from routing.settings import LARGE_MODEL, LIGHT_LARGE_MODEL, SMALL_MODEL, Generation
 from tokenpace.studio.exporting.export import VideoSettings, export
 from tokenpace.studio.views.all_modes import MODES
 
+TWIN_PROMPTS = (
+    "Why do leaves change colour in autumn?",
+    "How do I get a wine stain out of a shirt?",
+    "Why does the Moon have phases?",
+    "How does a fridge keep food cold?",
+    "What should I pack for a day's walk in the hills?",
+    "How do bees make honey?",
+    "Why does bread rise?",
+)
+"""An odd number, so that one of them has the median error. The calibration uses none of them."""
 
-def main() -> None:
-    asset_path("recorded").mkdir(exist_ok=True)
-    generations = [Generation(mode=mode, sampling=Sampling(max_tokens=96)) for mode in MODES]
-    runs = [Engine.shared(generation).start(DEFAULT_PROMPT).result() for generation in generations]
+
+def record_twin(generation: Generation) -> None:
+    """Compare opens on this: the routed run whose told twin has the median error, and that twin's profile."""
+    engine = Engine.shared(generation.with_options(mode="routed"))
+    profile = machine_profile(engine, refresh=True)
+
+    def error_pct(run: Run) -> float:
+        comparison = tokenpace.compare([run], profile)
+        if not comparison.held_out or not comparison.error_pct_given_escalations:
+            raise SystemExit(f"This run has no held-out, told twin. {' '.join(comparison.notes)}")
+        return comparison.error_pct_given_escalations["e2e"] or 0
+
+    runs = []
+    for prompt in TWIN_PROMPTS:
+        run = engine.start(prompt).result()
+        runs.append(run.changed(settings=run.settings | RunSettings(look={"prompt": prompt})))
+        print(f"{error_pct(run):5.1f}%  {prompt}")
+    typical = sorted(runs, key=error_pct)[len(runs) // 2]
+    tokenpace.save_trace([typical], asset_path("recorded", "twin-run.json"))
+    tokenpace.save_profile(profile, asset_path("recorded", "twin-profile.json"))
+
+
+def record_modes(generation: Generation) -> None:
+    runs = [Engine.shared(generation.with_options(mode=mode)).start(DEFAULT_PROMPT).result() for mode in MODES]
     tokenpace.save_trace(runs, asset_path("recorded", "modes.json"))
+    export(runs, asset_path().parent / "docs" / "race.gif", VideoSettings(width=960, height=640, fps=15))
 
+
+def record_endpoint() -> None:
     with tokenpace.mock_server(model=SMALL_MODEL) as server:
         plan = Plan(prompts=tuple(sample_prompts("english") or ()), requests=8, concurrency=(1, 4), max_tokens=40)
         measured = Measurement(EndpointTarget(Endpoint(url=server.url, model=SMALL_MODEL)), plan).run()
     described = [run.changed(machine=describe_machine()) for run in measured]
     tokenpace.save_trace(described, asset_path("recorded", "endpoint.json"))
 
-    export(runs, asset_path().parent / "docs" / "race.gif", VideoSettings(width=960, height=640, fps=15))
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--large", default=LARGE_MODEL, help="A Hub id, a folder, or light.")
+    parser.add_argument("--only", choices=("twin", "modes", "endpoint"), help="Leave the other recordings as they are.")
+    arguments = parser.parse_args()
+    large = LIGHT_LARGE_MODEL if arguments.large == "light" else arguments.large
+    generation = Generation().with_options(large=large, max_tokens=96)
+
+    asset_path("recorded").mkdir(exist_ok=True)
+    if arguments.only in (None, "twin"):
+        record_twin(generation)
+    if arguments.only in (None, "modes"):
+        record_modes(generation)
+    if arguments.only in (None, "endpoint"):
+        record_endpoint()
 
 
 if __name__ == "__main__":
