@@ -41,7 +41,8 @@ def record_twin(generation: Generation) -> None:
         return comparison.error_pct_given_escalations["e2e"] or 0
 
     runs = []
-    for prompt in TWIN_PROMPTS:
+    for question in TWIN_PROMPTS:
+        prompt = f"{question} Answer in three sentences."
         run = engine.start(prompt).result()
         runs.append(run.changed(settings=run.settings | RunSettings(look={"prompt": prompt})))
         print(f"{error_pct(run):5.1f}%  {prompt}")

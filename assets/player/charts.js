@@ -1,19 +1,25 @@
 // Charts on canvas. A curve is sampled once per pixel, so its cost does not depend on the number of tokens.
 
-import { el, formatNumber, setText } from "./dom.js";
+import { el, setText } from "./dom.js";
 
-const MARGIN = { left: 46, right: 14, top: 10, bottom: 24 };
+const MARGIN = { left: 26, right: 14, top: 10, bottom: 36 };
+const TICK_FORMAT = new Intl.NumberFormat("en", { maximumSignificantDigits: 6 });
 const DASHES = [[], [7, 4], [2, 3], [10, 3, 2, 3]];
 
-export function niceTicks(limit, wanted) {
+function niceTicks(limit, wanted) {
   const rough = limit / wanted;
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough * 0.999);
   return Array.from({ length: Math.floor(limit / step + 1e-9) + 1 }, (_, index) => +(index * step).toPrecision(12));
 }
 
+function plainTicks(limit) {
+  return (wanted) => niceTicks(limit, wanted).map((tick) => [tick, TICK_FORMAT.format(tick)]);
+}
+
 export class Chart {
   #draw = () => {};
+  #legendKey = "";
 
   constructor(title) {
     this.canvas = el("canvas", { role: "img", "aria-label": title });
@@ -26,27 +32,48 @@ export class Chart {
     }).observe(this.canvas);
   }
 
-  setLegend(names) {
-    const entry = (name, index) => el("span", { "data-colour": index }, el("i", { class: "tp-swatch" }), name);
-    this.legend.replaceChildren(...names.map(entry));
+  /** An entry is a name, in the colour of its place, or {name, colour, area}. */
+  setLegend(entries) {
+    const key = JSON.stringify(entries);
+    if (key === this.#legendKey) return;
+    this.#legendKey = key;
+    const item = (entry, index) => {
+      const swatch = el("i", { class: "tp-swatch", "data-area": entry.area });
+      return el("span", { "data-colour": entry.colour ?? index }, swatch, entry.name ?? entry);
+    };
+    this.legend.replaceChildren(...entries.map(item));
   }
 
   /** `draw` gets a context, the scales x and y, and a function from a series' index to its colour. */
-  show({ xMax, yMax, xTicks, yLabel = String }, draw) {
+  show({ xMax, yMax, xTitle, yTitle, xTicks = plainTicks(xMax) }, draw) {
     this.#draw = (context, width, height, colour) => {
-      const x = (value) => MARGIN.left + (value / xMax) * (width - MARGIN.left - MARGIN.right);
-      const y = (value) => height - MARGIN.bottom - (value / yMax) * (height - MARGIN.top - MARGIN.bottom);
       Object.assign(context, { font: "11px system-ui, sans-serif", textBaseline: "middle", textAlign: "right" });
-      for (const tick of niceTicks(yMax, 4).filter((value) => yMax < 1 || Number.isInteger(value))) {
+      const plotHeight = height - MARGIN.top - MARGIN.bottom;
+      const yTicks = plainTicks(yMax)(Math.max(2, Math.floor(plotHeight / 24))).filter(([tick]) => yMax < 4 || Number.isInteger(tick));
+      const left = MARGIN.left + Math.max(20, ...yTicks.map(([, label]) => context.measureText(label).width));
+      const x = (value) => left + (value / xMax) * (width - left - MARGIN.right);
+      const y = (value) => height - MARGIN.bottom - (value / yMax) * plotHeight;
+      for (const [tick, label] of yTicks) {
         context.fillStyle = colour("line");
-        context.fillRect(MARGIN.left, Math.round(y(tick)), x(xMax) - MARGIN.left, 1);
+        context.fillRect(left, Math.round(y(tick)), x(xMax) - left, 1);
         context.fillStyle = colour("muted");
-        context.fillText(yLabel(tick), MARGIN.left - 7, y(tick));
+        context.fillText(label, left - 7, y(tick));
       }
-      for (const [tick, label] of xTicks(Math.max(2, Math.floor(width / 90)))) {
-        context.textAlign = x(tick) > width - 26 ? "right" : "center";
-        context.fillText(label, x(tick) > width - 26 ? width : x(tick), height - 9);
+      context.textAlign = "center";
+      let takenUpTo = 0;
+      for (const [tick, label] of xTicks(Math.max(3, Math.floor(width / 80)))) {
+        const half = context.measureText(label).width / 2;
+        const at = Math.min(x(tick), width - half);
+        if (at - half < takenUpTo) continue;
+        context.fillText(label, at, y(0) + 12);
+        takenUpTo = at + half + 8;
       }
+      context.fillText(xTitle, x(xMax / 2), height - 7);
+      context.save();
+      context.translate(7, height / 2 - 8);
+      context.rotate(-Math.PI / 2);
+      context.fillText(yTitle, 0, 0);
+      context.restore();
       draw(context, x, y, (index) => colour(index < 4 ? `series-${index}` : "muted"));
     };
     this.redraw();
@@ -66,7 +93,7 @@ export class Chart {
 }
 
 export function secondsTicks(limitMs) {
-  return (wanted) => niceTicks(limitMs, wanted).map((ms) => [ms, `${ms / 1000} s`]);
+  return (wanted) => niceTicks(limitMs, wanted).map((ms) => [ms, TICK_FORMAT.format(ms / 1000)]);
 }
 
 /** Tokens against time: solid up to `now`, and faint beyond it where the future is known. */
@@ -74,7 +101,7 @@ export function drawCurves(chart, lanes, bands, now) {
   const live = lanes.some((lane) => !lane.ended);
   const xMax = Math.max(100, live ? Math.ceil((now + 500) / 2000) * 2000 : 0, ...bands.map((band) => band.late_ms.at(-1)), ...lanes.map((lane) => (live ? 0 : lane.lastMs)));
   const most = Math.max(...lanes.map((lane) => lane.tokensAt(xMax)));
-  const axes = { xMax, yMax: Math.max(4, most), xTicks: secondsTicks(xMax), yLabel: formatNumber };
+  const axes = { xMax, yMax: Math.max(4, most), xTicks: secondsTicks(xMax), xTitle: "Time (s)", yTitle: "Tokens" };
   chart.show(axes, (context, x, y, colour) => {
     for (const band of bands) {
       context.beginPath();
@@ -117,7 +144,8 @@ export function drawGaps(chart, lanes) {
       .flatMap((power) => (count / BINS_PER_DECADE > wanted / 2 ? [1] : [1, 2, 5]).map((digit) => +`${digit}e${power}`))
       .map((ms) => [Math.log10(ms) * BINS_PER_DECADE - first, ms < 1000 ? `${ms} ms` : `${ms / 1000} s`])
       .filter(([position]) => position >= 0 && position <= count);
-  chart.show({ xMax: count, yMax: Math.max(4, ...counts.flat()), xTicks, yLabel: formatNumber }, (context, x, y, colour) => {
+  const axes = { xMax: count, yMax: Math.max(4, ...counts.flat()), xTicks, xTitle: "Gap, on a logarithmic scale", yTitle: "Gaps" };
+  chart.show(axes, (context, x, y, colour) => {
     const width = (x(1) - x(0) - 2) / lanes.length;
     counts.forEach((sums, index) => {
       context.fillStyle = colour(index);
@@ -127,23 +155,25 @@ export function drawGaps(chart, lanes) {
   return true;
 }
 
-/** Lines through given points: {title, lines: [{name, x, y}], x_unit, y_unit, marker}. Hides the chart if there is none. */
+/** Lines through given points: a `Plot` of scene.py. Hides the chart if there is none. */
 export function drawPlot(chart, plot) {
   chart.element.hidden = !plot;
   if (!plot) return;
-  const { title, lines, x_unit: xUnit, y_unit: yUnit, marker } = plot;
+  const { title, lines, x_title: xTitle, y_title: yTitle, marker, marker_label: markerLabel } = plot;
   const [xMax, yMax] = ["x", "y"].map((axis) => Math.max(1e-9, ...lines.flatMap((line) => line[axis])));
   setText(chart.title, title);
   chart.canvas.setAttribute("aria-label", title);
   chart.setLegend(lines.length > 1 ? lines.map((line) => line.name) : []);
-  const xTicks = (wanted) => niceTicks(xMax, wanted).map((tick) => [tick, tick + xUnit]);
-  chart.show({ xMax, yMax, xTicks, yLabel: (tick) => tick + yUnit }, (context, x, y, colour) => {
+  chart.show({ xMax, yMax: 1.08 * yMax, xTitle, yTitle }, (context, x, y, colour) => {
     lines.forEach((line, index) => {
       context.beginPath();
       line.x.forEach((at, point) => context.lineTo(x(at), y(line.y[point])));
       context.setLineDash(DASHES[index % 4]);
       Object.assign(context, { strokeStyle: colour(index), lineWidth: 2 }).stroke();
     });
-    if (marker !== null) context.fillRect(x(marker), y(yMax), 1, y(0) - y(yMax));
+    if (marker === null) return;
+    context.fillRect(x(marker), 0, 1, y(0));
+    context.textAlign = "left";
+    context.fillText(markerLabel, x(marker) + 5, 6);
   });
 }

@@ -25,6 +25,15 @@ export function notesElement(notes) {
   return el("ul", { class: "tp-notes" }, ...notes.map((note) => el("li", {}, note)));
 }
 
+/** One bar of where a run's time went. */
+export function timeBarElement(parts) {
+  const slice = ({ ms }, index) => el("i", { "data-colour": index, style: `flex-grow: ${ms}` });
+  const entry = ({ name, ms }, index) =>
+    el("span", { "data-colour": index }, el("i", { class: "tp-swatch", "data-area": "solid" }), `${name} ${formatDuration(ms)}`);
+  const caption = el("figcaption", {}, "Where the time went", el("span", { class: "tp-legend" }, ...parts.map(entry)));
+  return el("figure", { class: "tp-chart" }, caption, el("div", { class: "tp-time-bar" }, ...parts.map(slice)));
+}
+
 /** The schedule beside the times at which the browser painted it. */
 export function paintTable(lanes, trusted) {
   const columns = lanes.flatMap((lane) => {

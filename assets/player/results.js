@@ -4,7 +4,7 @@ import { Chart, drawCurves, drawGaps, drawPlot } from "./charts.js";
 import { el, setText } from "./dom.js";
 import { feelTable, raceSummary } from "./feel.js";
 import { drawTimeline, drawTradeoff } from "./load_charts.js";
-import { figuresElement, notesElement, paintTable, tableElement } from "./report.js";
+import { figuresElement, notesElement, paintTable, tableElement, timeBarElement } from "./report.js";
 
 export class Results {
   #scene = {};
@@ -18,17 +18,18 @@ export class Results {
     this.notes = el("div");
     this.curves = new Chart("Tokens over time");
     this.gaps = new Chart("Gaps between tokens");
-    this.timeline = new Chart("Requests over time: waiting, then streaming");
-    this.tradeoff = new Chart("Each user's tok/s against tok/s in all");
+    this.timeline = new Chart("Requests over time");
+    this.tradeoff = new Chart("Each user's pace, as the load grows");
     this.plots = [new Chart(""), new Chart("")];
-    const charts = [this.curves, this.gaps, this.timeline, this.tradeoff, ...this.plots];
+    const charts = [this.curves, this.gaps, this.tradeoff, this.timeline, ...this.plots];
     charts.forEach((chart) => (chart.element.hidden = true));
     this.charts = el("div", { class: "tp-charts" }, ...charts.map((chart) => chart.element));
     this.foldedCharts = el("div", { class: "tp-charts" });
+    this.timeBar = el("div", { class: "tp-charts" });
     this.painted = el("div");
     this.report = el("div", { class: "tp-report" });
     this.details = el("details", { class: "tp-details", hidden: true }, el("summary", {}, "Figures"), this.foldedCharts, this.report);
-    this.element = el("div", { class: "tp-results" }, this.summary, this.notes, this.charts, this.details);
+    this.element = el("div", { class: "tp-results" }, this.summary, this.notes, this.timeBar, this.charts, this.details);
     const recolour = () => charts.forEach((chart) => chart.redraw());
     new MutationObserver(recolour).observe(document.body, { attributeFilter: ["class"] });
   }
@@ -43,7 +44,8 @@ export class Results {
     if (this.#changed("open", report.open)) this.details.open = report.open;
 
     const titles = lanes.length > 1 ? lanes.map((lane) => lane.data.title) : [];
-    this.#place(this.curves, "curves", titles);
+    const bands = new Map(scene.bands.map(({ label, lane }) => [label, { name: label, colour: lane, area: "faint" }]));
+    this.#place(this.curves, "curves", [...titles, ...bands.values()]);
     this.#place(this.gaps, "gaps", titles);
     this.gaps.element.hidden ||= !(due && lanes.every((lane) => lane.ended) && drawGaps(this.gaps, lanes));
     if (this.#changed("pictures", [timeline, tradeoff, plots])) {
@@ -53,6 +55,8 @@ export class Results {
       if (tradeoff) drawTradeoff(this.tradeoff, tradeoff);
       this.plots.forEach((chart, index) => drawPlot(chart, plots[index]));
     }
+    const parts = due ? scene.time_parts : [];
+    if (this.#changed("time", parts)) this.timeBar.replaceChildren(...(parts.length ? [timeBarElement(parts)] : []));
     this.#showReport(due ? report : {}, playback);
   }
 

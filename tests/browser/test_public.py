@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from benchmarks.support.visitors import Visitor
 from tests import tiny
-from tests.browser.conftest import lane, open_tab, output, press, running_playground, upload
+from tests.browser.conftest import open_tab, output, press, running_playground, upload
 from tokenpace.ui.public import limits
 from tokenpace.ui.public.gate import visitor_of
 from tokenpace.ui.public.sessions import Sessions
@@ -37,14 +37,13 @@ def visitor(space, addresses=iter(range(1, 250))):  # noqa: B008
 def test_every_tab_shows_a_recorded_run_before_any_download(visit, space):
     page = visit(space, tokenizer="/etc")
     expect(page.locator(".tp-notice")).to_contain_text("offers only")
-    for tab, name in {"Generate": "generate", "Compare": "speculative", "Measure": "measure"}.items():
+    for tab, name in {"Generate": "generate", "Compare": "twin", "Measure": "measure"}.items():
         open_tab(page, tab)
         expect(output(page, f"recorded-{name}")).to_contain_text(re.compile(r"\w+ \w+"))
         expect(page.get_by_text("Recorded earlier").filter(visible=True)).to_be_visible()
     expect(page.get_by_label("URL", exact=True)).to_be_hidden()
-    press(page, "Fit and check a twin")
-    expect(lane(page, "twin")).to_contain_text("Fitted on the other runs")
-    expect(page.get_by_role("button", name="Race all four modes")).to_be_hidden()
+    press(page, "Check its twin")
+    expect(page.get_by_text("It was not fitted on the run that it predicted")).to_be_visible()
     open_tab(page, "Serve")
     expect(page.get_by_role("button", name="Serve this")).to_be_hidden()
 
@@ -60,9 +59,12 @@ def test_the_owners_models_run_and_nothing_else(visitor, tmp_path):
         ("Generate", {"Large model's precision": "fp32"}, as_they_are),
         ("Generate", {"Mode": "speculative", "Drafter": "eagle", "Draft head": own}, as_they_are),
         ("Generate", {"Max tokens": limits.REPLY_TOKENS + 1}, "allows 256 tokens in a reply"),
-        ("Race all four modes", {"Prompt": "x" * (limits.PROMPT_CHARACTERS + 1)}, "allows 4,000 characters"),
-        ("Measure", {"Concurrency": "1, 2"}, "measures at one load"),
-        ("Measure", {"Measure": "endpoint"}, "not in the list"),
+        ("Run all four", {"Prompt": "x" * (limits.PROMPT_CHARACTERS + 1)}, "allows 4,000 characters"),
+        ("Measure", {"Requests at once": "1, 2"}, "measures at one load"),
+        ("Measure", {"Requests at once": "5"}, "allows 16 requests in a measurement, and this is 20"),
+        ("Measure", {"Max tokens": 600}, "allows 2,048 tokens in a measurement"),
+        ("Race", {"Saved run": "recorded-routed"}, "offers only"),
+        ("Measure", {"What to measure": "endpoint"}, "not in the list"),
     ]
     for button, settings, reason in refused:
         assert reason in visitor().press(button, settings)["error"], list(settings)
@@ -97,11 +99,14 @@ def test_uploads_downloads_and_stop_work_through_the_gate(visit, space, tmp_path
     page = visit(space)
     open_tab(page, "Measure")
     (tmp_path / "mine.csv").write_text("ttft_ms,e2e_ms,output_tokens\n30,90,3\n")
+    page.get_by_role("radio", name="A file").check()
     upload(page, "Import a file", tmp_path / "mine.csv")
     with page.expect_download() as download:
         press(page, "Save the trace")
     assert "tokenpace.trace" in download.value.path().read_text()
-    with page.expect_response(lambda response: response.request.method == "POST") as stopped:
+    page.get_by_role("radio", name="This playground's mock").check()
+    press(page, "Measure")
+    with page.expect_response(lambda response: "/stop/" in response.url) as stopped:
         press(page, "Stop")
     assert stopped.value.ok
 
@@ -139,7 +144,7 @@ def test_visitors_see_neither_each_others_runs_nor_their_requests(visitor, visit
     first.press("Generate", {"Prompt": "My secret", "Mode": "small", "Max tokens": 2})
     first.http.post("/v1/responses", json={"input": "My secret", "max_output_tokens": 1})
     assert "My secret" not in second.http.get("/config").text
-    assert "#1 is not in the list" in second.press("Race", {"Real lane": "#1", "Emulated lane": "sliders"})["error"]
+    assert "#1 is not in the list" in second.press("Race", {"Saved run": "#1", "Emulated lane": "sliders"})["error"]
     page = visit(space)
     open_tab(page, "Serve")
     press(page, "Send a request from this page")

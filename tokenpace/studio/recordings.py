@@ -5,12 +5,20 @@ from functools import cache
 from emulator.files.assets import asset_path
 from emulator.records.run import Run
 from emulator.records.trace import load_trace
+from emulator.timing.profile import Profile, read_profile
 
 
 @cache
 def recorded_modes() -> dict[str, Run]:
-    """The default prompt in each mode. `scripts/record.py` makes both files."""
+    """The default prompt in each mode. `scripts/record.py` makes all these files."""
     return {str(run.mode): run for run in load_trace(asset_path("recorded", "modes.json"))}
+
+
+@cache
+def recorded_twin() -> tuple[Run, Profile]:
+    """A typical routed run, and a profile that was fitted on other prompts."""
+    [run] = load_trace(asset_path("recorded", "twin-run.json"))
+    return run, read_profile(asset_path("recorded", "twin-profile.json"))
 
 
 @cache

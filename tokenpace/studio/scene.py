@@ -56,6 +56,7 @@ class Band(Settings):
     tokens: list[int]
     early_ms: list[float]
     late_ms: list[float]
+    label: str = "Likely range"
 
 
 class Line(Settings):
@@ -67,9 +68,17 @@ class Line(Settings):
 class Plot(Settings):
     title: str
     lines: list[Line]
-    x_unit: str
-    y_unit: str
+    x_title: str
+    y_title: str
     marker: float | None = None
+    marker_label: str = ""
+
+
+class TimePart(Settings):
+    """One part of a bar of where the time went."""
+
+    name: str
+    ms: float
 
 
 class Timeline(Settings):
@@ -133,6 +142,7 @@ class Scene(Settings):
     timeline: Timeline | None = None
     tradeoff: list[LoadPoint] | None = None
     plots: Sequence[Plot] = ()
+    time_parts: Sequence[TimePart] = ()
     report: Report = Report()
     show_paint: bool = False
     show_feel: bool = False

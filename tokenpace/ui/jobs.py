@@ -5,8 +5,7 @@ import uuid
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import wraps
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import gradio as gr
 from starlette.requests import Request
@@ -16,16 +15,14 @@ from starlette.routing import Route
 from emulator.errors import TokenpaceError
 from emulator.progress import OnProgress, Progress
 from emulator.records.run import Run
-from tokenpace.studio.scene import Scene
 from tokenpace.ui.public import limits
-from tokenpace.ui.widgets import QUIET, Updates
+from tokenpace.ui.widgets import QUIET
 
 if TYPE_CHECKING:
     from routing.engine.stream import Stream
 
 Result = TypeVar("Result")
 Shown = TypeVar("Shown")
-Parameters = ParamSpec("Parameters")
 
 BATCH_S = 0.25
 DISPLAY_DELAY_MS = 500
@@ -43,6 +40,7 @@ class Job:
         self.owner = owner
         self.visitor = visitor
         self.replaced = False
+        self.replaces = False
         self._stopped = threading.Event()
         self._stream: Stream | None = None
 
@@ -109,6 +107,7 @@ def job_for(request: gr.Request, place: str, rationed: bool) -> Iterator[Job]:
             raise gr.Error(refusal, print_exception=False)
         for earlier in list(_jobs.values()):
             if earlier.owner == job.owner:
+                job.replaces = True
                 earlier.replaced = True
                 earlier.stop()
         _jobs[job.id] = job
@@ -130,42 +129,14 @@ def _refusal(job: Job) -> str | None:
     return None
 
 
-def cumulative(handler: Callable[Parameters, Iterator[Updates]]) -> Callable[Parameters, Iterator[Updates]]:
-    """Makes each yield repeat the earlier ones: of updates that reach the page together, Gradio keeps only the last."""
-
-    @wraps(handler)
-    def repeating(*arguments: Parameters.args, **options: Parameters.kwargs) -> Iterator[Updates]:
-        so_far: Updates = {}
-        for updates in handler(*arguments, **options):
-            so_far |= updates
-            yield {part: _sendable(update) for part, update in so_far.items()}
-
-    return repeating
-
-
-def _sendable(update: object) -> object:
-    if isinstance(update, Scene):
-        return update.packed()
-    return dict(update) if isinstance(update, dict) else update  # Gradio takes an update apart as it sends it.
-
-
 def unless_replaced(job: Job, updates: Iterator[Shown]) -> Iterator[Shown]:
     """A replaced job's last words must not land on top of its successor's."""
     return (update for update in updates if not job.replaced)
 
 
-def stop_button(place: str, size: Literal["md", "lg"] = "lg") -> gr.Button:
-    def stop(request: gr.Request) -> None:
-        stop_jobs(request, place)
-
-    button = gr.Button("Stop", min_width=80, size=size)
-    button.click(stop, queue=False, **QUIET)
-    return button
-
-
-def stop_jobs(request: gr.Request, place: str | None = None) -> None:
+def stop_jobs(request: gr.Request) -> None:
     for job in list(_jobs.values()):
-        if job.owner[0] == request.session_hash and place in (None, job.owner[1]):
+        if job.owner[0] == request.session_hash:
             job.stop()
 
 

@@ -1,17 +1,19 @@
 """Scenes of a real run on this machine, from loading to its last token."""
 
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 
 from emulator.errors import TokenpaceError
 from emulator.progress import Progress
-from emulator.records.event import Event
 from emulator.records.run import Run
-from routing.engine.engine import Engine
-from routing.settings import Generation
+from routing.engine.engine import Engine, shared_models
+from routing.engine.stream import Stream
+from routing.modes import local_roles
+from routing.settings import Generation, ModelSpec
 from tokenpace.reports.formatting import duration, short_name
-from tokenpace.studio.marks import mark_notes
-from tokenpace.studio.scene import Lane, LaneStatus, Live, Scene
-from tokenpace.studio.scenes import lane
+from tokenpace.studio.scene import Chart, Lane, Live, Scene
+from tokenpace.studio.scenes import lane, run_lane
+from tokenpace.studio.views.generation import running_lane
 from tokenpace.ui.jobs import DISPLAY_DELAY_MS, Job, Stopped
 
 _NOTICED_LOAD_MS = 200
@@ -23,28 +25,41 @@ class LiveView:
     def __init__(self, job: Job, empty_lanes: Sequence[Lane]) -> None:
         self.job = job
         self._base = Scene(lanes=empty_lanes, job=job.id, reveal=True)
+        self._preview: _Preview | None = None
 
     def progress(self, progress: Progress) -> Scene:
-        return self._base.changed(progress=progress)
+        waiting = self._preview.scene(self._base) if self._preview else self._base
+        return waiting.changed(progress=progress)
 
-    def failure(self, error: TokenpaceError) -> Scene:
-        stopped = isinstance(error, Stopped)
-        lanes = [each.changed(status="cancelled" if stopped else "failed") for each in self._base.lanes]
-        return Scene(lanes=lanes, autoplay=True, error=None if stopped else str(error))
+    def prepare(self, generation: Generation, prompt: str | None = None) -> Generator[Scene, None, Engine]:
+        """While the large model is downloaded or converted, the small one answers the `prompt`."""
+        if not self._preview:
+            yield self._base
+        large = generation.models.spec("large")
+        if not prompt or set(local_roles(generation)) != {"small", "large"} or _is_loaded(large):
+            return (yield from self._load(generation, self.progress))
+        alone = Generation(mode="small", models=generation.models, sampling=generation.sampling, chat=generation.chat)
+        small = yield from self._load(alone, self.progress)
 
-    def prepare(self, generation: Generation) -> Generator[Scene, None, Engine]:
-        yield self._base
-        return (yield from self.job.work(lambda report: Engine.shared(generation, report), self.progress))
+        def show(progress: Progress) -> Scene:
+            if _is_loaded(large):
+                self._end_preview()  # What follows may time the models, so it needs the processor to itself.
+            elif progress.fraction is not None and not self._preview:  # A plain load is quick, and has no fraction.
+                self._preview = _Preview(small, prompt)
+            return self.progress(progress)
+
+        try:
+            return (yield from self._load(generation, show))
+        finally:
+            self._end_preview()
 
     def run(
-        self, engine: Engine, prompt: str, lanes_of: Callable[[list[Event], int], list[Lane]]
+        self, engine: Engine, prompt: str, lanes_of: Callable[[Stream], list[Lane]], charts: Sequence[Chart] = ()
     ) -> Generator[Scene, None, Run]:
-        """`lanes_of` is given the events so far and the prompt's length."""
         stream = engine.start(prompt)
 
         def so_far() -> Scene:
-            lanes = lanes_of(list(stream.events), len(stream.request.prompt_ids))
-            return self.playing(lanes, stream.request.elapsed_ms())
+            return self.playing(lanes_of(stream), stream.request.elapsed_ms(), charts)
 
         return (yield from self.job.follow(stream, so_far))
 
@@ -62,23 +77,62 @@ class LiveView:
             raise Stopped("Stopped.")
         return run
 
-    def playing(self, lanes: list[Lane], elapsed_ms: float = 0) -> Scene:
+    def playing(self, lanes: list[Lane], elapsed_ms: float = 0, charts: Sequence[Chart] = ()) -> Scene:
         live = Live(elapsed_ms=elapsed_ms, delay_ms=DISPLAY_DELAY_MS)
-        return self._base.changed(id=self.job.id, lanes=lanes, live=live, charts=["curves"])
+        return self._base.changed(id=self.job.id, lanes=lanes, live=live, charts=charts)
+
+    def _load(self, generation: Generation, show: Callable[[Progress], Scene]) -> Generator[Scene, None, Engine]:
+        return self.job.work(partial(Engine.shared, generation), show)
+
+    def _end_preview(self) -> None:
+        if self._preview:
+            self._preview.stream.cancel()
+            self._preview.stream.wait()
 
 
-def real_lane(engine: Engine, events: Sequence[Event], status: LaneStatus) -> Lane:
-    models = " + ".join(f"{short_name(model.name)} {model.precision}" for model in engine.models.values())
-    threshold = f"Threshold {engine.settings['threshold']:.10g} · " if "threshold" in engine.settings else ""
-    drafter = f"Drafts by {engine.settings['draft']} · " if "draft" in engine.settings else ""
-    return lane("real", f"Real, {engine.generation.mode}", events, status, threshold + drafter + models)
+class _Preview:
+    _TITLE = "Meanwhile · the small model alone"
+    _CAPTION = "This is not the run that you asked for. That starts when the large model is ready."
+
+    def __init__(self, engine: Engine, prompt: str) -> None:
+        self._model = model_names(engine)
+        self.stream = engine.start(prompt)
+
+    def scene(self, base: Scene) -> Scene:
+        labels = {"subtitle": short_name(self._model), "caption": self._CAPTION}
+        if run := self.stream.wait(0):
+            shown = run_lane("preview", self._TITLE, run, **labels)
+        else:
+            shown = lane("preview", self._TITLE, list(self.stream.events), "running").changed(**labels)
+        live = Live(elapsed_ms=self.stream.request.elapsed_ms(), delay_ms=DISPLAY_DELAY_MS)
+        return base.changed(id=f"{base.id}-preview", lanes=[shown], live=live)
 
 
-def live_notes(engine: Engine, run: Run) -> list[str]:
-    notes = [*mark_notes([run]), *run.notes]
+def _is_loaded(spec: ModelSpec) -> bool:
+    """A model that was loaded at its default precision also serves a request that names it."""
+    return spec in shared_models or spec.changed(precision=None) in shared_models
+
+
+def failure(error: TokenpaceError, empty_lanes: Sequence[Lane], keeps_last: bool) -> Scene:
+    """With `keeps_last`, the last result stays in place under the message."""
+    if isinstance(error, Stopped):
+        lanes = [each.changed(status="cancelled") for each in empty_lanes]
+        notes = ["Stopped before it began, so this is the last result."] if keeps_last else []
+        return Scene(lanes=lanes, autoplay=True, notes=notes, keeps_last=keeps_last)
+    lanes = [each.changed(status="failed") for each in empty_lanes]
+    return Scene(lanes=lanes, autoplay=True, reveal=True, error=str(error), keeps_last=keeps_last)
+
+
+def model_names(engine: Engine) -> str:
+    return " + ".join(model.name for model in engine.models.values())
+
+
+def lane_so_far(name: str, engine: Engine, stream: Stream) -> Lane:
+    return running_lane(name, model_names(engine), engine.settings, list(stream.events))
+
+
+def live_notes(engine: Engine) -> list[str]:
+    notes = [f"A live run is shown {DISPLAY_DELAY_MS} ms behind, in all lanes, so that its rhythm arrives intact."]
     if engine.load_ms >= _NOTICED_LOAD_MS:
         notes.append(f"Getting the models ready took {duration(engine.load_ms)}, which is not part of TTFT.")
-    return [
-        *notes,
-        f"A live run is shown {DISPLAY_DELAY_MS} ms behind, in all lanes, so that its rhythm arrives intact.",
-    ]
+    return notes

@@ -68,10 +68,10 @@ def build_page(models: ModelPair, router: str, public: bool, server: Server, war
                 GenerateTab(site, tab)
             with memory.tab("compare") as tab:
                 CompareTab(site, tab)
-            with memory.tab("measure"):
-                MeasureTab(site)
+            with memory.tab("measure") as tab:
+                MeasureTab(site, tab)
             with memory.tab("serve") as tab:
-                ServeTab(site, tab, server)
+                ServeTab(site, tab)
         menus.connect(tabs)
         memory.connect()
         page.unload(_stop_all_jobs)

@@ -1,125 +1,129 @@
 """Serve: the mock that runs beside the page, how to call it, and who is calling."""
 
-import time
+from typing import Any
 
 import gradio as gr
 
+from emulator.errors import TokenpaceError
 from emulator.files.assets import asset_path
 from emulator.files.reading import read_text
-from emulator.timing.profile import Profile
-from tokenpace.reports.formatting import Figure, Table, duration
-from tokenpace.reports.profiles import describe_profile
-from tokenpace.server.app import Server
-from tokenpace.server.monitor import RequestRecord
-from tokenpace.server.sources.emulated import Emulated
-from tokenpace.server.sources.replayed import Replayed
+from tokenpace.reports.serving import requests_table, settings_notes, traffic_summary
+from tokenpace.reports.summaries import typical_timing
 from tokenpace.studio.scene import Report, Scene
-from tokenpace.ui.saved_items import Item, SavedItems
+from tokenpace.ui.memory import OPENING
+from tokenpace.ui.saved_items import SavedItems
+from tokenpace.ui.serve_form import ServeForm
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, copyable, errors_as_toasts, hint, open_slider, player
+from tokenpace.ui.widgets import QUIET, Updates, Values, copyable, hint, player, section
 
-_SLIDERS = "sliders"
 _CLIENTS = {"curl": "curl.sh", "OpenAI": "openai.txt", "Anthropic": "anthropic.txt", "fetch": "fetch.js"}
 _SHOWN_CALLS = 12
 _TRY_IT = """() => { fetch("v1/chat/completions", {method: "POST", body: JSON.stringify(
   {stream: true, max_tokens: 40, messages: [{role: "user", content: "Hello"}]})}).then((reply) => reply.text()); }"""
+_PER_REQUEST = (
+    "A preset's name as the model picks that preset, and any other name will do. The headers X-Tokenpace-TTFT-Ms, "
+    "X-Tokenpace-TPS, X-Tokenpace-Percentile and X-Tokenpace-Seed set the timing. X-Tokenpace-Natural-Length: true "
+    "makes max_tokens only a limit. X-Tokenpace-Fault forces 429, 500, 503, 529, hang, stall, error, drop or "
+    "malformed, and X-Tokenpace-Fault-After says when. For exact timing under load, run tokenpace serve."
+)
 
 
 class ServeTab:
-    def __init__(self, site: Site, tab: gr.Tab, server: Server) -> None:
-        self._site, self._server = site, server
-        self._active = describe_profile(server.settings.profile)
-        with gr.Row():
-            with gr.Column(scale=1, min_width=300):
-                with gr.Column(visible=not site.public):
-                    self._source = site.menus.dropdown([("My sliders", _SLIDERS)], label="Timing")
-                    with gr.Column() as sliders:
-                        self._timing = Fields(
-                            ttft_ms=open_slider("TTFT (ms)", server.settings.profile.ttft_ms, 0, 5000, 10),
-                            tokens_per_s=open_slider(
-                                "Output tokens per second", server.settings.profile.tokens_per_s, 1, 1000
-                            ),
-                        )
-                    contents = [("Sample", "sample"), ("Echo", "echo"), ("Script", "script")]
-                    self._content = gr.Radio(contents, value="sample", label="Replies", elem_classes="tp-compact")
-                    apply = gr.Button("Serve this", variant="primary")
-                hint(
-                    "A request picks a preset by its model name, and overrides the timing with the headers "
-                    "X-Tokenpace-TTFT-Ms, X-Tokenpace-TPS and X-Tokenpace-Seed. X-Tokenpace-Fault forces 429, 500, "
-                    "503, 529, hang, stall, error, drop or malformed. For exact timing under load, run tokenpace serve."
-                )
-            with gr.Column(scale=3, min_width=320):
-                copyable("Base URL", "ORIGIN/v1", one_line=True)
-                with gr.Tabs(overflow_behavior="wrap"):
-                    for name, filename in _CLIENTS.items():
-                        with gr.Tab(name):
-                            snippet = read_text(asset_path("clients", filename)).rstrip()
-                            copyable("Any key and any model name will do.", snippet)
-                gr.Button("Send a request from this page", size="md").click(None, js=_TRY_IT)
-                self._shown = status = player(None)
+    def __init__(self, site: Site, tab: gr.Tab) -> None:
+        self._site = site
+        self._server = site.serving.server
+        with gr.Column(elem_classes=["tp-tab", "tp-serve"]):
+            self._now = player(self._describe())
+            with gr.Row(elem_classes="tp-groups"):
+                with gr.Column(scale=2, min_width=320):
+                    self._add_snippets()
+                if not site.public:
+                    with gr.Column(scale=1, min_width=300):
+                        self._form = ServeForm(site)
+            if not site.public:
+                self._form.more()
+            with section("Choose for one request"):
+                hint(_PER_REQUEST)
+            with gr.Row(elem_classes="tp-next"):
+                self._try = gr.Button("Send a request from this page", size="md")
+            self._traffic = player(None)
         self._timer = timer = gr.Timer(1, active=False)
 
         def watch(chosen: gr.SelectData) -> gr.Timer:
             return gr.Timer(active=chosen.value == tab.label)
 
+        self._try.click(None, js=_TRY_IT)
         site.tabs.select(watch, None, timer, **QUIET)
-        gr.on([timer.tick, tab.select], self._status_for, None, status, concurrency_limit=8, **QUIET)
+        gr.on([timer.tick, tab.select], self._requests, None, self._traffic, **OPENING)
+        site.memory.opened.then(
+            lambda link: gr.Timer(active=True) if link.get("tab") == "serve" else gr.skip(),
+            site.memory.link,
+            timer,
+            **OPENING,
+        )
         if not site.public:
-            site.handover.receive("serve", self._open, [status, timer, self._source])
-            self._source.change(lambda source: gr.update(visible=source == _SLIDERS), self._source, sliders, **QUIET)
-            apply.click(
-                self._apply, {self._source, self._content, site.menus.state, *self._timing.values()}, status, **QUIET
-            )
+            self._connect_form(tab)
 
-    def _open(self, key: str, items: SavedItems) -> Updates:
-        self._serve(items.get(key), items.label(key), "sample")
-        shown = {self._timer: gr.Timer(active=True), self._shown: self._status()}
-        return self._site.menus.select(self._source, items, key) | shown
+    def _add_snippets(self) -> None:
+        copyable("Base URL", "ORIGIN/v1", one_line=True)
+        client = gr.Radio(
+            list(_CLIENTS), value="curl", label="Client", show_label=False, container=False, elem_classes="tp-segments"
+        )
+        snippet = copyable("A request to copy", _snippet("curl"))
+        client.change(_snippet, client, snippet, **QUIET)
 
-    def _apply(self, values: Values) -> str:
-        key, items = values[self._source], values[self._site.menus.state]
-        with errors_as_toasts():
-            if key == _SLIDERS:
-                self._serve(Profile.checked(**self._timing.read(values)), "", values[self._content])
-            else:
-                self._serve(items.get(key), items.label(key), values[self._content])
-        return self._status()
+    def _connect_form(self, tab: gr.Tab) -> None:
+        site, form = self._site, self._form
+        items = site.menus.state
+        form.connect()
+        status = [self._now, self._try]
+        site.memory.opened.then(self._in_force, items, [*status, *form.outputs], **OPENING)
+        tab.select(self._status, None, status, **QUIET)
+        site.handover.receive("serve", self._receive, [*status, *form.outputs, self._timer])
+        gr.on([button.click for button in form.buttons], self._apply, {*form.inputs, items}, status, **QUIET)
 
-    def _serve(self, chosen: Item, label: str, content: str) -> None:
-        if isinstance(chosen, Profile):
-            self._server.source = Emulated(self._server.settings.changed(profile=chosen, content=content))
-            self._active = (f"{chosen.name}: " if label else "") + describe_profile(chosen)
-        else:
-            self._server.source, self._active = Replayed(chosen), f"A replay of {label}"
+    def _in_force(self, items: SavedItems) -> Updates:
+        return self._form.in_force(items) | self._status()
 
-    def _status_for(self, request: gr.Request) -> str:
-        return self._status(request.client.host if request.client else None)
+    def _receive(self, key: str, items: SavedItems) -> Updates:
+        settings = self._server.settings
+        if items.holds_runs(key):
+            settings = settings.changed(upstream=None, percentile=None)  # A replay has its own text and times.
+        self._site.serving.serve(settings, items.get(key), items.name(key))
+        return self._in_force(items) | {self._timer: gr.Timer(active=True)}
 
-    def _status(self, visitor: str | None = None) -> str:
+    def _apply(self, values: Values) -> Updates:
+        error = None
+        try:
+            self._form.serve(values, values[self._site.menus.state])
+        except TokenpaceError as refusal:
+            error = f"{refusal} Nothing was changed."
+        return self._status() | {self._now: self._describe().changed(error=error, reveal=True).packed()}
+
+    def _status(self) -> Updates:
+        """The page's own request has no key to send."""
+        is_open = not self._server.settings.api_key.get_secret_value()
+        return {self._now: self._describe().packed(), self._try: gr.update(visible=is_open)}
+
+    def _describe(self) -> Scene:
+        serving, settings = self._site.serving, self._server.settings
+        timing = ", event for event" if serving.replays else f": {typical_timing(settings.profile)}"
+        return Scene(report=Report(summary=f"Serving {serving.name}{timing}."), notes=settings_notes(settings))
+
+    def _requests(self, request: gr.Request) -> Any:
         monitor = self._server.monitor
-        calls = [call for call in list(monitor.recent) if not self._site.public or call.client == visitor]
-        figures = [
-            Figure("Requests", f"{monitor.requests:,}"),
-            Figure("Streaming now", f"{monitor.active:,}"),
-            Figure("Queued", f"{monitor.queued:,}"),
-            Figure("Schedule", "Behind" if monitor.behind else "On time"),
-        ]
-        head = ["Route", "Time", "Model", "State", "Tokens", "TTFT", "E2E"]
-        rows = [self._row(call) for call in reversed(calls[-_SHOWN_CALLS:])]
-        report = Report(figures=figures, tables=[Table("Latest requests", head, rows)] if rows else [])
-        return Scene(id="serve", notes=[f"Serving {self._active}"], report=report).packed()
+        records = list(reversed(monitor.recent.copy()))
+        shown_models = None
+        if self._site.public:
+            records = [record for record in records if request.client and record.client == request.client.host]
+            # A model's name is a visitor's own text, and several visitors may share an address.
+            shown_models = self._server.source.model_names
+        records = records[:_SHOWN_CALLS]
+        tables = [requests_table(records, shown_models)] if records else []
+        warnings = list(dict.fromkeys(record.warning for record in records if record.warning))
+        report = Report(summary=traffic_summary(monitor), tables=tables, open=True)
+        return Scene(id="serve", notes=warnings, report=report).packed()
 
-    def _row(self, call: RequestRecord) -> list[str]:
-        # A model's name is a visitor's own text, and several visitors may share an address.
-        hidden = self._site.public and call.model not in self._server.source.model_names
-        model = "other" if hidden else f"{call.model!r:.40}".strip("'")
-        when = time.strftime("%H:%M:%S", time.localtime(call.started_at))
-        return [
-            call.route,
-            when,
-            model,
-            call.state,
-            f"{call.usage.output_tokens:,}",
-            duration(call.ttft_ms),
-            duration(call.e2e_ms),
-        ]
+
+def _snippet(client: str) -> str:
+    return read_text(asset_path("clients", _CLIENTS[client])).rstrip()

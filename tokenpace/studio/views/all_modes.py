@@ -1,34 +1,27 @@
 """One prompt in every mode, raced on one clock."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from emulator.analysis.bursts import draft_totals
 from emulator.records.call import Mode
 from emulator.records.run import Run
-from tokenpace.reports.formatting import ABSENT, Table, duration, rate, short_name
-from tokenpace.studio.marks import mark_notes, parting
+from tokenpace.reports.formatting import ABSENT, Table, duration, rate
+from tokenpace.reports.summaries import all_modes_summary, pair_name
+from tokenpace.studio.marks import parting
 from tokenpace.studio.scene import Report, Scene
-from tokenpace.studio.scenes import lane
+from tokenpace.studio.scenes import run_lane
 
 MODES: tuple[Mode, ...] = ("small", "routed", "speculative", "large")
 
 
-def all_modes_scene(runs: Sequence[Run], prefix: str = "", **parts: Any) -> Scene:
-    """`runs` are in the order of `MODES`, which name the lanes after the prefix."""
+def all_modes_scene(runs: Sequence[Run]) -> Scene:
+    """`runs` are in the order of `MODES`, which name the lanes."""
     _, _, speculative, large = runs
     # A sampled reply differs from the large model's by chance, so only a greedy one can be said to part from it.
     greedy = not large.settings.get("temperature")
     parts_at = parting(speculative, large) if greedy else None
     lanes = [
-        lane(
-            prefix + mode,
-            mode.title(),
-            run.events,
-            run.status,
-            short_name(run.model),
-            parts_at=parts_at if index > 1 else None,
-        )
+        run_lane(mode, mode.title(), run, subtitle=pair_name(run.model), parts_at=parts_at if index > 1 else None)
         for index, (mode, run) in enumerate(zip(MODES, runs, strict=True))
     ]
     rows = [_row(mode, run, large) for mode, run in zip(MODES, runs, strict=True)]
@@ -36,10 +29,10 @@ def all_modes_scene(runs: Sequence[Run], prefix: str = "", **parts: Any) -> Scen
     notes = [
         "They ran one after another, so that they did not compete for the processor.",
         _sameness(greedy, parts_at),
-        *mark_notes(runs),
         *dict.fromkeys(note for run in runs for note in run.notes),
     ]
-    return Scene(lanes=lanes, charts=["curves", "gaps"], report=Report(tables=[table], notes=notes), **parts)
+    report = Report(summary=all_modes_summary(runs), charts=["gaps"], tables=[table], notes=notes)
+    return Scene(lanes=lanes, autoplay=True, reveal=True, charts=["curves"], report=report)
 
 
 def _row(mode: str, run: Run, large: Run) -> list[str]:

@@ -6,35 +6,39 @@ from emulator.analysis.load import Limits, levels
 from emulator.records.run import Run
 from tokenpace.reports.formatting import Table
 from tokenpace.reports.many_runs import distinct_notes, failure_reasons, load_table, percentile_table
+from tokenpace.reports.summaries import measurement_summary
+from tokenpace.studio.race import describe_timing
 from tokenpace.studio.scene import LoadPoint, Report, Scene, Timeline
-from tokenpace.studio.views.comparison import recorded_lane
+from tokenpace.studio.scenes import run_lane
 
 _MOST_BARS = 2000
 
 
 def measurement_scene(
-    runs: Sequence[Run], shown: int, limits: Limits, tables: Sequence[Table] = (), name: str = "measure"
+    runs: Sequence[Run], source: str, shown: int, limits: Limits, tables: Sequence[Table] = (), name: str = "measure"
 ) -> Scene:
-    played = recorded_lane(name, runs[shown])
-    title = f"Request {shown + 1:,} of {len(runs):,}: {played.title}"
-    complete = any(run.status == "complete" for run in runs)
-    dated = all(run.started_at_ms is not None for run in runs)
-    loads = [load_table(runs, limits)] if complete and dated else []
+    """`source` names what was measured, or the file that the runs came from."""
+    title = f"{source} · request {shown + 1:,} of {len(runs):,}"
+    played = run_lane(name, title, runs[shown], subtitle=describe_timing(runs[shown]))
+    scene = Scene(lanes=[played], autoplay=True, reveal=True, notes=distinct_notes(runs))
     reasons = failure_reasons(runs)
-    notes = distinct_notes(runs) + (reasons if complete else [])
+    if not any(run.status == "complete" for run in runs):
+        if all(run.status == "cancelled" for run in runs):
+            return scene.changed(report=Report(summary="Stopped before any request had finished."))
+        return scene.changed(error=" ".join(reasons))
+    dated = all(run.started_at_ms is not None for run in runs)
+    loads = levels(runs, limits)
     points = [
         LoadPoint(name=level.name, total=level.output_tokens_per_s, each=level.user_tokens_per_s)
-        for level in levels(runs, limits)
+        for level in loads
         if level.output_tokens_per_s and level.user_tokens_per_s
     ]
-    return Scene(
-        lanes=[played.changed(title=title)],
-        autoplay=True,
-        reveal=True,
-        error=None if complete else " ".join(reasons),
-        timeline=_timeline(runs[:_MOST_BARS], shown, dated) if complete and len(runs) > 1 else None,
+    by_load = [load_table(runs, limits)] if dated else []
+    return scene.changed(
+        notes=[*reasons, *scene.notes],
+        timeline=_timeline(runs[:_MOST_BARS], shown, dated) if len(runs) > 1 else None,
         tradeoff=points if len(points) > 1 else None,
-        report=Report(tables=[percentile_table(runs), *loads, *tables] if complete else [], notes=notes),
+        report=Report(summary=measurement_summary(runs, loads), tables=[percentile_table(runs), *by_load, *tables]),
     )
 
 

@@ -1,5 +1,7 @@
 """A router's evaluation as tables and plots."""
 
+from functools import partial
+
 from routing.router.evaluation import SHARES, Evaluation
 from routing.settings import DEFAULT_SHARE
 from tokenpace.reports.formatting import Table, duration, short_name
@@ -56,19 +58,19 @@ def verdict(result: Evaluation) -> str:
     )
 
 
-def evaluation_scene(result: Evaluation, share: float) -> Scene:
+def evaluation_scene(result: Evaluation) -> Scene:
     quality = [
         Line(name=name, x=[100 * each for each in SHARES], y=[100 * (1 - each) for each in curve.agreement])
         for name, curve in result.curves.items()
     ]
     timings = sorted(result.timings, key=lambda each: each.share)
     speed = Line(name="", x=[100 * each.share for each in timings], y=[each.ms_per_token for each in timings])
-    marker = 100 * share
+    by_share = partial(Plot, x_title="Tokens escalated (%)", marker=100 * DEFAULT_SHARE, marker_label="The default")
     plots = [
-        Plot(title="Tokens unlike the large model's, by share", lines=quality, x_unit="%", y_unit="%", marker=marker),
-        Plot(title="E2E per token, by share", lines=[speed], x_unit="%", y_unit=" ms", marker=marker),
+        by_share(title="What escalating buys", lines=quality, y_title="Unlike the large (%)"),
+        by_share(title="What it costs", lines=[speed], y_title="Time a token (ms)"),
     ]
     pair = short_name(f"{result.small} + {result.large}")
     origin = f"Recorded with {pair} on {result.prompts} prompts ({result.machine})."
-    report = Report(tables=evaluation_tables(result), notes=[*evaluation_notes(result), origin])
-    return Scene(notes=[verdict(result)], plots=plots, report=report)
+    report = Report(summary=verdict(result), tables=evaluation_tables(result), notes=evaluation_notes(result))
+    return Scene(notes=[origin], plots=plots, report=report)

@@ -2,10 +2,10 @@
 
 from emulator.records.run import Run
 from emulator.timing.what_if import Scenario, break_even_ms, what_if
-from tokenpace.reports.one_run import describe_run
 from tokenpace.reports.what_if import what_if_report
+from tokenpace.studio.race import describe_timing
 from tokenpace.studio.scene import Line, Plot, Report, Scene
-from tokenpace.studio.scenes import lane
+from tokenpace.studio.scenes import run_lane
 
 
 def what_if_scene(run: Run, scenario: Scenario) -> Scene:
@@ -16,10 +16,18 @@ def what_if_scene(run: Run, scenario: Scenario) -> Scene:
     lines = [
         Line(name=name, x=trips_ms, y=[(end[name].run.metrics.e2e_ms or 0) / 1000 for end in ends]) for name in ends[0]
     ]
-    plot = Plot(title="E2E against the round trip", lines=lines, x_unit=" ms", y_unit=" s", marker=limit_ms)
+    plot = Plot(
+        title="Total time against the round trip",
+        lines=lines,
+        x_title="Round trip (ms)",
+        y_title="Total time (s)",
+        marker=limit_ms,
+        marker_label="Break-even",
+    )
     lanes = [
-        lane(f"what-if-{number}", name, each.events, subtitle=describe_run(each))
+        run_lane(f"what-if-{number}", f"Emulated · {name.lower()}", each, subtitle=describe_timing(each))
         for number, (name, each) in enumerate(zip(ends[0], report.runs, strict=True), 1)
     ]
-    shown = Report(tables=[report.table], notes=report.notes)
-    return Scene(lanes=lanes, autoplay=True, charts=["curves"], plots=[plot], report=shown)
+    verdict, *notes = report.notes
+    shown = Report(summary=verdict, charts=["curves"], tables=[report.table])
+    return Scene(lanes=lanes, autoplay=True, reveal=True, notes=notes, plots=[plot], report=shown)

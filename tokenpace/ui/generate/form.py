@@ -1,20 +1,26 @@
 """The controls of a real run, which Generate and Compare both have."""
 
-from collections.abc import Mapping
-from typing import Any, get_args
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal, get_args
 
 import gradio as gr
+from gradio.events import Dependency
 
 from emulator.errors import InputError, TokenpaceError
 from emulator.progress import format_bytes
+from emulator.records.call import Mode
 from emulator.text.prompts import DEFAULT_PROMPT
 from routing.engine.engine import downloads_needed
-from routing.settings import DEFAULT_SHARE, LIGHT_LARGE_MODEL, Generation, Precision, Routing, Sampling, check_prompt
+from routing.settings import DEFAULT_QUALITY, DEFAULT_SHARE, LIGHT_LARGE_MODEL, Generation, Precision, check_prompt
 from tokenpace.reports.formatting import short_name
 from tokenpace.studio.views.all_modes import MODES
+from tokenpace.ui.generate.link import DIAL, read_link
+from tokenpace.ui.memory import OPENING
 from tokenpace.ui.public import limits
-from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, hint, open_slider
+from tokenpace.ui.scripts import calling
+from tokenpace.ui.site import Site, is_on
+from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, hint, open_slider, section
 
 _AUTOMATIC = "auto"
 _DRAFTERS = {
@@ -25,16 +31,19 @@ _DRAFTERS = {
 }
 _ABOUT_MODES = {
     "small": "The small model alone: quick, and often wrong.",
-    "routed": "The small model writes, and hands its hard tokens to the large one.",
-    "speculative": "The large model's own reply, sooner: it checks several guesses in each step.",
+    "routed": "Routed: the small model writes, and hands its hard tokens to the large one.",
+    "cascade": "A cascade: the small model writes ahead, and the large one checks it and takes back its misses.",
+    "speculative": "Speculative: the large model's reply, sooner, since it checks several guesses in each step.",
     "large": "The large model alone.",
 }
+_ABOUT_PACE = "The small model writes, and hands the large one as many hard tokens as this pace allows."
+_NUMBER_NAMES = {"quality": "dial", "target_tps": "pace to hold", "threshold": "threshold", "share": "share"}
+_ROUTING = (*_NUMBER_NAMES, "by_pace", "by_threshold")
 
 
-def mode_choice(value: str) -> gr.Radio:
-    return gr.Radio(
-        [(mode.title(), mode) for mode in MODES], value=value, label="Mode", elem_classes="tp-compact tp-modes"
-    )
+def mode_choice(value: str, *others: tuple[str, str], **options: Any) -> gr.Radio:
+    choices = [*((mode.title(), mode) for mode in MODES), *others]
+    return gr.Radio(choices, value=value, label="Mode", elem_classes="tp-segments", **options)
 
 
 def download_notice(generation: Generation) -> str:
@@ -49,147 +58,240 @@ def download_notice(generation: Generation) -> str:
 
 
 class GenerationForm:
-    def __init__(self, site: Site, tab: gr.Tab, max_tokens: int) -> None:
+    """Generate leads with the dial and Compare with the modes. Add `more` where it belongs, and then `connect`."""
+
+    def __init__(self, site: Site, name: Literal["generate", "compare"], button: str) -> None:
         self._site = site
-        models = site.models
-        self.prompt = gr.Textbox(DEFAULT_PROMPT, label="Prompt", lines=3, max_lines=10)
-        self.mode = mode_choice("routed")
-        pairs = {LIGHT_LARGE_MODEL: "Light pair", models.large: "Default pair"}
-        self._pair = gr.Radio(
-            [(name, large) for large, name in reversed(pairs.items())],
-            value=models.large,
-            label="Models",
-            visible=len(pairs) > 1,
-            elem_classes="tp-compact",
+        self._name = name
+        self.fields = fields = Fields()
+        with gr.Row(elem_classes="tp-ask"):
+            fields["prompt"] = gr.Textbox(
+                DEFAULT_PROMPT, label="Prompt", max_lines=8, show_label=False, container=False, scale=10, min_width=280
+            )
+            if name == "compare":
+                fields["mode"] = mode_choice("routed", ("Dial", DIAL), show_label=False, container=False, scale=0)
+            self.button = gr.Button(button, variant="primary", scale=0, min_width=110)
+        with gr.Row(visible=name == "generate", elem_classes="tp-dial") as self._dial:
+            fields["quality"] = open_slider("From fastest (0) to best (1)", DEFAULT_QUALITY, 0, 1, 0.05)
+            fields["target_tps"] = open_slider("Pace to hold (tokens a second)", 20, 1, 100, visible=False)
+            fields["by_pace"] = gr.Checkbox(label="Hold a pace instead", container=False, scale=0, min_width=170)
+        self._notice = hint()
+        self._link_notice = hint()
+
+    @contextmanager
+    def more(self, max_tokens: int) -> Iterator[None]:
+        """The tab may add controls of its own."""
+        site, fields = self._site, self.fields
+        with section("More"), gr.Row(elem_classes="tp-groups"):
+            with gr.Column(min_width=290):
+                if "mode" not in fields:
+                    fields["mode"] = mode_choice(DIAL, ("Dial", DIAL))
+                self._add_mode_settings()
+                fields["max_tokens"] = open_slider(
+                    "Max tokens", max_tokens, 1, limits.REPLY_TOKENS if site.public else 1024
+                )
+                yield
+            with gr.Column(min_width=290):
+                self._add_sampling()
+            with gr.Column(min_width=290):
+                self._add_models()
+
+    def connect(self, tab: gr.Tab, restored: Dependency, at_a_link: Updates | None = None) -> Dependency:
+        """Gives the event that applies a link. `at_a_link` resets those of the tab's controls that would alter it."""
+        fields, link = self.fields, self._site.memory.link
+        self._at_a_link = at_a_link or {}
+        self.inputs: set[Any] = set(fields.values())
+        boxes = [self._dial, self._routing_box, self._drafting_box, self._server_box]
+        self.outputs = [*self.inputs, *boxes, self._pair, self._link_notice]
+        opened = restored.then(self._open, {*self.inputs, link}, [*self.outputs, *self._at_a_link], **OPENING)
+        opened.then(self._describe_if_open, {*self.inputs, link}, self._notice, **OPENING)
+
+        deciding = [fields[name] for name in ("mode", "by_pace", "by_threshold", "small", "large")]
+        sliders = [fields[name] for name in _NUMBER_NAMES]
+        last: dict[str, Any] = {"trigger_mode": "always_last", **OPENING}
+        gr.on(_events(deciding, "change"), self._layout, set(deciding), [*boxes, *sliders, self._pair], **last)
+        described = [*deciding, *sliders, *(fields[name] for name in ("small_precision", "large_precision", "draft"))]
+        gr.on([tab.select, *_events(described, "change")], self._describe, self.inputs, self._notice, **last)
+        self._pair.input(
+            lambda large: [self._site.models.small, large], self._pair, [fields["small"], fields["large"]], **QUIET
         )
-        notice = hint()
-        with gr.Column() as self._routing_box:
-            self._share = open_slider("Share of tokens to escalate", DEFAULT_SHARE, 0, 1, 0.01)
-            self._threshold = open_slider("Threshold (0 small, 1 large)", 0.5, 0, 1, 0.01, visible=False)
-            self._by_threshold = gr.Checkbox(label="Set the threshold myself", container=False)
-        with gr.Column(visible=False) as drafting_box:
-            self._drafting = Fields(
+        # Once the set-up has been edited, the link in the address no longer describes it.
+        gr.on(_events(self.inputs, "input"), None, js=calling("memory", "showInAddress", self._name))
+        return opened
+
+    def is_autoplay(self, values: Values) -> bool:
+        return is_on(self._own_link(values), "autoplay")
+
+    def read(self, values: Values, mode: Mode | None = None) -> tuple[str, Generation]:
+        prompt = values[self.fields["prompt"]] or ""
+        check_prompt(prompt)
+        return prompt, self._generation(values, mode)
+
+    def hold_pace(self, tokens_per_s: float) -> Updates:
+        fields = self.fields
+        return {
+            fields["mode"]: DIAL,
+            fields["by_pace"]: True,
+            fields["quality"]: gr.update(visible=False),
+            fields["target_tps"]: gr.update(value=tokens_per_s, visible=True),
+            self._dial: gr.update(visible=True),
+            self._routing_box: gr.update(visible=False),
+            self._drafting_box: gr.update(visible=False),
+        }
+
+    def _add_mode_settings(self) -> None:
+        with gr.Column(visible=self._name == "compare") as self._routing_box:
+            self.fields.update(
+                share=open_slider("Share of tokens to escalate", DEFAULT_SHARE, 0, 1, 0.01),
+                threshold=open_slider("Threshold (0 small, 1 large)", 0.5, 0, 1, 0.01, visible=False),
+                by_threshold=gr.Checkbox(label="Set the threshold myself", container=False),
+            )
+        lengths = [("Adaptive", _AUTOMATIC), *((str(length), str(length)) for length in range(1, 9))]
+        with gr.Column(visible=False) as self._drafting_box:
+            self.fields.update(
                 draft=gr.Dropdown([(label, name) for name, label in _DRAFTERS.items()], value="mix", label="Drafter"),
-                length=gr.Dropdown(
-                    [("Adaptive", _AUTOMATIC), *((str(n), str(n)) for n in range(1, 9))],
-                    value=_AUTOMATIC,
-                    label="Draft length",
+                length=gr.Dropdown(lengths, value=_AUTOMATIC, label="Draft length"),
+                head=gr.Textbox(
+                    label="Draft head", placeholder="Ours, or a file's path", max_lines=1, visible=not self._site.public
                 ),
             )
-        longest = limits.REPLY_TOKENS if site.public else 1024
-        self._sampling = Fields(max_tokens=open_slider("Max tokens", max_tokens, 1, longest))
-        with gr.Accordion("Sampling", open=False):
-            self._chat = gr.Checkbox(True, label="Use the chat template", info="Off: continue the prompt as it is.")
-            self._sampling.update(
-                temperature=open_slider("Temperature (0 is greedy)", 0, 0, 2, 0.05),
-                top_k=open_slider("Top-k (0 for all)", 0, 0, 200),
-                top_p=open_slider("Top-p", 1, 0.05, 1, 0.05),
-                repetition_penalty=open_slider("Repetition penalty", 1, 1, 2, 0.05),
-            )
-            self._stop = gr.Textbox(label="Stop strings", info=r"One on each line. Write \n for a line break.", lines=2)
-            self._seed = gr.Textbox(label="Seed", placeholder="Random")
+
+    def _add_sampling(self) -> None:
+        self.fields.update(
+            temperature=open_slider("Temperature (0 is greedy)", 0, 0, 2, 0.05),
+            top_k=open_slider("Top-k (0 for all)", 0, 0, 200),
+            top_p=open_slider("Top-p", 1, 0.05, 1, 0.05),
+            repetition_penalty=open_slider("Repetition penalty", 1, 1, 2, 0.05),
+            stop=gr.Textbox(label="Stop strings", info=r"One on each line. Write \n for a line break.", lines=2),
+            seed=gr.Textbox(label="Seed", placeholder="Random", max_lines=1),
+            chat=gr.Checkbox(True, label="Use the chat template", info="Off: continue the prompt as it is."),
+        )
+
+    def _add_models(self) -> None:
+        site, models = self._site, self._site.models
         custom = not site.public
-        with gr.Accordion("Models and router" if custom else "Router", open=False):
-            names: dict[str, Any] = {"choices": site.model_names, "allow_custom_value": custom}
-            with gr.Column(visible=custom):
-                self._models = Fields(
-                    small=gr.Dropdown(value=models.small, label="Small model", **names),
-                    small_precision=_precision_menu("Small model's precision", models.small_precision),
-                    large=gr.Dropdown(value=models.large, label="Large model", **names),
-                    large_precision=_precision_menu("Large model's precision", models.large_precision),
-                )
-                self._drafting["head"] = gr.Textbox(
-                    label="Draft head", placeholder="Ours, or a file's path", max_lines=1
-                )
-            self._router = gr.Dropdown(site.routers, value=site.router, label="Router", allow_custom_value=custom)
-        with gr.Accordion("A large model on a server", open=False, visible=custom):
-            hint("Type the server's URL as the large model, above. Each call sends it the whole context.")
-            self._models["large_model"] = gr.Textbox(
-                models.large_model, label="Its model's name", placeholder="Its first", max_lines=1
+        pairs = {models.large: "Default pair", LIGHT_LARGE_MODEL: "Light pair"}
+        choices = [(name, large) for large, name in pairs.items()]
+        self._pair = gr.Radio(
+            choices, value=models.large, label="Models", visible=len(pairs) > 1, elem_classes="tp-segments"
+        )
+        names: dict[str, Any] = {"choices": site.model_names, "allow_custom_value": custom}
+        with gr.Column(visible=custom):
+            self.fields.update(
+                small=gr.Dropdown(value=models.small, label="Small model", **names),
+                small_precision=_precision_menu("Small model's precision", models.small_precision),
+                large=gr.Dropdown(
+                    value=models.large, label="Large model", info="A Hub id, a folder or a server's URL.", **names
+                ),
+                large_precision=_precision_menu("Large model's precision", models.large_precision),
             )
+        with gr.Column(visible=custom and models.large_is_remote) as self._server_box:
             failures = [("End the run", "fail"), ("Use the small model", "small")]
-            self._remote = Fields(
+            self.fields.update(
+                large_model=gr.Textbox(
+                    models.large_model, label="Its model's name", placeholder="Its first", max_lines=1
+                ),
                 tokens_per_call=open_slider("Tokens per call", 1, 1, 16),
                 on_failure=gr.Radio(failures, value="fail", label="When a call fails twice"),
             )
+        self.fields["router"] = gr.Dropdown(site.routers, value=site.router, label="Router", allow_custom_value=custom)
 
-        self._options = Fields(
-            mode=self.mode, chat=self._chat, router=self._router, **self._models, **self._sampling, **self._remote
-        )
-        own = {self.prompt, self._share, self._threshold, self._by_threshold, self._stop, self._seed}
-        self.inputs: set[Any] = {*own, *self._options.values(), *self._drafting.values()}
-        self.outputs = [*self.inputs, self._pair]
-        large = self._models["large"]
-        self._pair.input(None, self._pair, large, js="(name) => name")
-        self.mode.change(_show_mode, self.mode, [self._routing_box, drafting_box], **QUIET)
-        if site.public:
-            site.page.load(self._choose_what_is_ready, None, [self._pair, large], **QUIET)
-        self._by_threshold.input(self._show_routing, self._by_threshold, [self._share, self._threshold], **QUIET)
-        changes = [tab.select, self.mode.change, self._pair.change, *(menu.change for menu in self._models.values())]  # type: ignore[attr-defined]
-        gr.on(changes, self._notice, self.inputs, notice, trigger_mode="always_last", concurrency_limit=4, **QUIET)
-
-    def read(self, values: Values) -> tuple[str, Generation]:
-        check_prompt(values[self.prompt] or "")
-        return values[self.prompt], self._generation(values)
-
-    def _choose_what_is_ready(self) -> Any:
-        return [LIGHT_LARGE_MODEL] * 2 if self._site.warming.awaits(self._site.models.large) else gr.skip()
-
-    def show_link(self, query: Mapping[str, str]) -> Updates:
-        """Put a link's parameters into the controls."""
-        routing = Routing.checked(**{name: query[name] for name in ("share", "threshold") if name in query})
-        updates: Updates = {self.mode: Generation.checked(mode=query.get("mode", "routed")).mode}
-        if "prompt" in query:
-            updates[self.prompt] = query["prompt"]
-        if "max_tokens" in query:
-            updates[self._sampling["max_tokens"]] = Sampling.checked(max_tokens=query["max_tokens"]).max_tokens
-        if query.get("pair") == "light":
-            updates |= {self._pair: LIGHT_LARGE_MODEL, self._models["large"]: LIGHT_LARGE_MODEL}
-        if routing.share is not None:
-            updates[self._share] = routing.share
-        if routing.threshold is not None:
-            updates |= self._show_routing(True) | {self._by_threshold: True}
-            updates[self._threshold] |= gr.update(value=routing.threshold)
+    def _open(self, values: Values) -> Updates:
+        site, fields = self._site, self.fields
+        query = self._own_link(values)
+        linked, problems = read_link(query)
+        if linked.pop("pair", None) or site.warming.awaits(values[fields["large"]]):
+            linked |= {"small": site.models.small, "large": LIGHT_LARGE_MODEL}
+        given = {fields[name]: value for name, value in linked.items()}
+        updates = self._layout({**values, **given})
+        updates[self._link_notice] = " ".join(problems)
+        for field, value in given.items():
+            updates[field] = updates.get(field, {}) | gr.update(value=value)
+        if query.keys() - {"tab", "__theme"}:
+            updates |= self._at_a_link
         return updates
 
-    def show_share(self, share: float | None) -> Updates:
-        shown: Updates = self._show_routing(by_threshold=False) | {self.mode: "routed", self._by_threshold: False}
-        shown[self._share] |= gr.update(value=share)
-        return shown
+    def _own_link(self, values: Values) -> Mapping[str, str]:
+        query = values[self._site.memory.link]
+        return query if query.get("tab") == self._name else {}
 
-    def _generation(self, values: Values) -> Generation:
+    def _layout(self, values: Values) -> Updates:
+        fields, site = self.fields, self._site
+        mode, by_pace, by_threshold = (values[fields[name]] for name in ("mode", "by_pace", "by_threshold"))
+        small, large = (values[fields[name]] or "" for name in ("small", "large"))
+        visible = {
+            self._dial: mode == DIAL,
+            fields["quality"]: not by_pace,
+            fields["target_tps"]: by_pace,
+            self._routing_box: mode == "routed",
+            fields["share"]: not by_threshold,
+            fields["threshold"]: by_threshold,
+            self._drafting_box: mode == "speculative",
+            self._server_box: not site.public and "://" in large,
+        }
+        is_a_pair = small == site.models.small and large in (site.models.large, LIGHT_LARGE_MODEL)
+        shown: Updates = {part: gr.update(visible=bool(each)) for part, each in visible.items()}
+        return shown | {self._pair: large if is_a_pair else None}
+
+    def _generation(self, values: Values, mode: Mode | None = None) -> Generation:
         site = self._site
-        given = self._options.read(values) | self._drafting.read(values)
-        given["seed"] = (values[self._seed] or "").strip()
-        options = {name: None if value in (_AUTOMATIC, "") else value for name, value in given.items()}
+        given = self.fields.read(values)
+        prompt = given.pop("prompt") or ""
+        routing = _routing(mode or given["mode"], {name: given.pop(name) for name in _ROUTING})
+        given["seed"] = (given["seed"] or "").strip()
+        options = {name: None if value in (_AUTOMATIC, "") else value for name, value in given.items()} | routing
+        options["stop"] = [line.replace("\\n", "\n") for line in (given["stop"] or "").split("\n") if line]
         if site.public:
             del options["large_model"]
         if options["draft"] != "eagle":
             del options["head"]
-        name, slider = ("threshold", self._threshold) if values[self._by_threshold] else ("share", self._share)
-        if values[slider] is None:
-            raise InputError(f"The {name} needs a value from 0 to 1.")
-        options[name] = values[slider]
-        options["stop"] = [line.replace("\\n", "\n") for line in (values[self._stop] or "").split("\n") if line]
         generation = Generation(models=site.models).with_options(**options)
-        site.check_generation(generation, [values[self.prompt] or ""])
+        site.check_generation(generation, [prompt])
         return generation
 
-    def _notice(self, values: Values) -> str:
+    def _describe_if_open(self, values: Values) -> Any:
+        """Finding a download's size may ask the Hub, so it waits until the tab is opened."""
+        return self._describe(values) if self._own_link(values) else gr.skip()
+
+    def _describe(self, values: Values) -> str:
         try:
             generation = self._generation(values)
-            if self._site.warming.awaits(generation.models.large):
-                return "This playground has just started and is still getting these models ready. A run waits for them."
-            return f"{_ABOUT_MODES[generation.mode]} {download_notice(generation)}"
         except TokenpaceError as error:
             return str(error)
+        if self._site.warming.awaits(generation.models.large):
+            return "This playground has just started and is still getting these models ready. A run waits for them."
+        return f"{_about(generation)} {download_notice(generation)}".strip()
 
-    def _show_routing(self, by_threshold: bool) -> Updates:
-        return {self._share: gr.update(visible=not by_threshold), self._threshold: gr.update(visible=by_threshold)}
+
+def _routing(mode: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The mode, and the one number that steers it."""
+    if mode == DIAL:
+        name = "target_tps" if given["by_pace"] else "quality"
+    elif mode == "routed":
+        name = "threshold" if given["by_threshold"] else "share"
+    else:
+        return {"mode": mode}
+    if given[name] is None:
+        raise InputError(f"The {_NUMBER_NAMES[name]} needs a number.")
+    if name != "quality":
+        return {"mode": "routed", name: given[name]}
+    # At its lowest the dial never calls the large model, which then need not be downloaded.
+    return {"mode": "cascade", name: given[name]} if given[name] else {"mode": "small"}
 
 
-def _show_mode(mode: str) -> list[Any]:
-    return [gr.update(visible=mode == each) for each in ("routed", "speculative")]
+def _about(generation: Generation) -> str:
+    routing = generation.routing
+    if routing.target_tps is not None:
+        return _ABOUT_PACE
+    if routing.quality == 1:
+        return "The large model's text: it checks every token that the small one writes ahead."
+    if routing.quality is not None and routing.quality <= 0.5:
+        return _ABOUT_MODES["routed"]
+    return _ABOUT_MODES[generation.mode]
+
+
+def _events(components: Any, kind: Literal["change", "input"]) -> list[Any]:
+    return [getattr(component, kind) for component in components]
 
 
 def _precision_menu(label: str, precision: Precision | None) -> gr.Dropdown:

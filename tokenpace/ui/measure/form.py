@@ -1,153 +1,233 @@
-"""The Measure tab's left column: what to measure, and under which plan."""
+"""The Measure tab's controls: what to measure, and under which plan."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gradio as gr
+from gradio.events import Dependency
 
 from emulator.analysis.load import Limits
 from emulator.client.endpoint import API_NAMES, KEY_VARIABLE, Endpoint, key_from_environment
 from emulator.errors import InputError
+from emulator.importers.detect import KNOWN_FORMATS
 from emulator.measuring.plan import Plan
 from emulator.text.prompts import SAMPLE_SETS, read_prompts, sample_prompts
-from emulator.timing.presets import presets
 from emulator.validation import json_object, number_list
 from routing.settings import Generation
+from tokenpace.server.chat import DEFAULT_MODEL
 from tokenpace.ui.generate.form import download_notice, mode_choice
-from tokenpace.ui.public.limits import check_prompts
+from tokenpace.ui.memory import OPENING
+from tokenpace.ui.public.limits import check_prompts, check_size
+from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Fields, Values, errors_as_toasts, hint, open_slider
+from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, errors_as_toasts, hint, open_slider, section
 
-_TARGETS = {"endpoint": "An endpoint", "engine": "The local engine", "mock": "This playground's mock"}
+_TARGETS = {"endpoint": "An endpoint", "file": "A file", "engine": "The local engine", "mock": "This playground's mock"}
+_OWN_PROMPTS = "own"
+_ROUNDS = 4
+_PUBLIC_REQUESTS = 16
 _PUBLIC_TOKENS = 2048
 
 
+class Remote(NamedTuple):
+    endpoint: Endpoint
+    tokenizer: str | None = None
+    """It counts tokens if the server reports no usage."""
+    served_name: str | None = None
+    """For our own mock, which answers to any model's name."""
+
+
 class MeasureForm:
+    """Add `more` where it belongs, and then `connect`."""
+
     def __init__(self, site: Site) -> None:
         self._site = site
         targets = [(label, name) for name, label in _TARGETS.items() if not (site.public and name == "endpoint")]
-        first = targets[0][1]
-        self._target = gr.Dropdown(targets, value=first, label="Measure")
-        with gr.Column(visible=first == "endpoint") as endpoint_box:
+        first = "mock" if site.public else "endpoint"
+        self._target = gr.Radio(targets, value=first, label="What to measure", elem_classes=["tp-segments", "tp-two"])
+        with gr.Column(visible=first == "endpoint") as self._endpoint_box:
             self._endpoint = Fields(
                 url=gr.Textbox(label="URL", placeholder="http://127.0.0.1:8080/v1", max_lines=1),
                 model=gr.Textbox(label="Model name", max_lines=1),
-                api=gr.Dropdown(
-                    [("As the URL shows", ""), *((name, api) for api, name in API_NAMES.items())], value="", label="API"
-                ),
-                key=gr.Textbox(label="Key", type="password", info=f"Never stored. Empty: {KEY_VARIABLE}."),
             )
-        with gr.Column(visible=first == "engine") as engine_box:
-            self._mode = mode_choice("small")
-            notice = hint()
-        self._preset = gr.Dropdown(
-            [(each.name, key) for key, each in presets().items()], value="groq-2023", label="Preset", visible=False
-        )
-        self._numbers = Fields(
-            requests=open_slider("Requests", 6, 1, 100), max_tokens=open_slider("Max tokens", 64, 1, 1024)
-        )
-        sweeps: dict[str, Any] = {"max_lines": 1, "visible": not site.public}
-        as_a_list = None if site.public else "A list such as 1, 2, 8 is a sweep."
-        self._lists = Fields(
-            concurrency=gr.Textbox("1", label="Concurrency", info=as_a_list, max_lines=1),
-            prompt_tokens=gr.Textbox(label="Prompt lengths", placeholder="As written, or 100, 500, 1000", **sweeps),
-        )
-        with gr.Accordion("Prompts", open=False):
-            sample = gr.Radio([(name.title(), name) for name in SAMPLE_SETS], label="Samples")
-            self._prompts = gr.Textbox(
-                _lines((sample_prompts("english") or [])[:3]),
-                label="Prompts",
-                info=r"One on each line. Write \n for a line break.",
-                lines=4,
-                max_lines=8,
-                autoscroll=False,
-            )
-            upload = gr.UploadButton("Load a prompt file", size="md")
-            self._cached = gr.Checkbox(
-                label="Let a prefix cache serve them",
-                info="Off: each gets a beginning of its own.",
-                visible=not site.public,
-            )
-            self._options = gr.Textbox(label="Chat template options", placeholder='{"enable_thinking": false}')
-        with gr.Accordion("Load and limits", open=False):
-            self._lists["rates_per_s"] = gr.Textbox(
-                label="Arrivals a second", info="In place of concurrency. A list is a sweep.", **sweeps
-            )
-            self._numbers["warmups"] = open_slider("Warm-ups", 1, 0, 5)
-            self._limits = Fields(
-                ttft_ms=open_slider("TTFT limit (ms)", 2000, 100, 10_000, 100),
-                tpot_ms=open_slider("TPOT limit (ms)", 200, 5, 500, 5),
-            )
-        with gr.Accordion("Timeouts and counting", open=False, visible=first == "endpoint") as waiting_box:
-            self._endpoint.update(
-                connect_timeout_s=open_slider("Connect timeout (s)", 10, 1, 60),
-                silence_timeout_s=open_slider("Silence timeout (s)", 60, 1, 600),
-            )
-            self._tokenizer = gr.Textbox(
-                label="Tokenizer", info="Counts tokens if the server reports no usage.", max_lines=1
-            )
+            self._key = gr.Textbox(label="Key", type="password", placeholder=f"Never stored. Or {KEY_VARIABLE}")
+        self._mode = mode_choice("small", visible=False)
+        self._notice = hint()
+        with gr.Column() as self._load_box:
+            as_a_list = None if site.public else "A list such as 1, 2, 8 is a sweep."
+            self._lists = Fields(concurrency=gr.Textbox("1", label="Requests at once", info=as_a_list, max_lines=1))
+            self.button = gr.Button("Measure", variant="primary")
+        self._upload = site.files.button("Import a file", "measure", variant="primary", visible=False)
 
-        groups = (self._endpoint, self._numbers, self._lists, self._limits)
-        self.inputs: set[Any] = {
-            self._target,
-            self._mode,
-            self._preset,
-            self._prompts,
-            self._cached,
-            self._options,
-            self._tokenizer,
-        }
-        self.inputs |= {component for group in groups for component in group.values()}
-        self.limit_inputs = set(self._limits.values())
-        self._target.input(
-            lambda target: [gr.update(visible=target == name) for name in ("endpoint", "endpoint", "engine", "mock")],
-            self._target,
-            [endpoint_box, waiting_box, engine_box, self._preset],
-            **QUIET,
+    def more(self) -> None:
+        site = self._site
+        sweeps: dict[str, Any] = {"max_lines": 1, "visible": not site.public}
+        with section("More") as self._more, gr.Row(elem_classes="tp-groups"):
+            with gr.Column(min_width=290):
+                self._add_prompts()
+            with gr.Column(min_width=290):
+                self._requests = gr.Textbox(
+                    label="Requests at each load", placeholder=f"{_ROUNDS} for each request at once", max_lines=1
+                )
+                self._lists.update(
+                    prompt_tokens=gr.Textbox(
+                        label="Prompt lengths", placeholder="As written, or 100, 500, 1000", **sweeps
+                    ),
+                    rates_per_s=gr.Textbox(
+                        label="Arrivals a second", info="In place of requests at once. A list is a sweep.", **sweeps
+                    ),
+                )
+                self._numbers = Fields(
+                    max_tokens=open_slider("Max tokens", 64, 1, 1024),
+                    warmups=open_slider("Warm-ups", 1, 0, 5, visible=not site.public),
+                )
+                self._limits = Fields(
+                    ttft_ms=open_slider("Limit on the first word (TTFT, ms)", 2000, 100, 10_000, 100),
+                    tpot_ms=open_slider("Limit on each token (TPOT, ms)", 200, 5, 500, 5),
+                )
+            with gr.Column(min_width=290, visible=not site.public) as self._connection_box:
+                apis = [("As the URL shows", ""), *((name, api) for api, name in API_NAMES.items())]
+                self._endpoint.update(
+                    api=gr.Dropdown(apis, value="", label="API"),
+                    connect_timeout_s=open_slider("Connect timeout (s)", 10, 1, 60),
+                    silence_timeout_s=open_slider("Silence timeout (s)", 60, 1, 600),
+                )
+                self._tokenizer = gr.Textbox(
+                    label="Tokenizer", info="Counts tokens if the server reports no usage.", max_lines=1
+                )
+
+    def connect(self, tab: gr.Tab) -> Dependency:
+        """The result is the event that restores the controls."""
+        kept = Fields(
+            target=self._target,
+            mode=self._mode,
+            requests=self._requests,
+            tokenizer=self._tokenizer,
+            **self._prompts,
+            **self._endpoint,
+            **self._numbers,
+            **self._lists,
+            **self._limits,
         )
-        gr.on([self._target.input, self._mode.input], self._notice, [self._target, self._mode], notice, **QUIET)
-        sample.input(lambda name: _lines(sample_prompts(name) or []), sample, self._prompts, **QUIET)
-        upload.upload(_read_prompt_file, upload, self._prompts, **QUIET)
+        self.inputs: set[Any] = {self._key, *kept.values()}
+        self.limit_inputs = set(self._limits.values())
+        source, text = self._prompts["prompt_source"], self._prompts["prompts"]
+        deciding = [self._target, self._mode, source]
+        boxes = [self._endpoint_box, self._connection_box, self._load_box, self._upload]
+        laid_out = [*boxes, self._mode, text, self._notice]
+        changes = [tab.select, *(each.change for each in deciding)]  # type: ignore[attr-defined]
+        gr.on(changes, self._layout, deciding, laid_out, trigger_mode="always_last", **OPENING)
+        restored = self._site.memory.keep("measure", kept)
+        restored.then(self._layout, deciding, laid_out, **OPENING)
+        self._prompt_file.upload(self._read_prompt_file, self._prompt_file, [source, text], **QUIET)
+        self._site.handover.receive("prompts", self._receive_prompts, [source, text])
+        return restored
 
     def plan(self, values: Values) -> Plan:
-        prompts = [line.replace("\\n", "\n") for line in (values[self._prompts] or "").split("\n") if line.strip()]
+        given = self._prompts.read(values)
+        lines = [line.replace("\\n", "\n") for line in (given["prompts"] or "").split("\n") if line.strip()]
+        prompts = lines if given["prompt_source"] == _OWN_PROMPTS else sample_prompts(given["prompt_source"])
         if not prompts:
-            raise InputError("There are no prompts. Write one on each line, under Prompts.")
+            raise InputError("There are no prompts. Write one on each line, under More.")
         lists = {name: number_list(text or "") for name, text in self._lists.read(values).items()}
-        plan = Plan.checked(prompts=prompts, cached=values[self._cached], **self._numbers.read(values), **lists)
+        requests = (values[self._requests] or "").strip() or None
+        plan = Plan.checked(
+            prompts=prompts,
+            cached=given["cached"],
+            requests=requests,
+            rounds=_ROUNDS,
+            **self._numbers.read(values),
+            **lists,
+        )
         if self._site.public:
-            check_prompts(prompts)
-        sweeps = len(plan.loads) > 1 or plan.prompt_tokens or plan.rates_per_s or plan.cached or plan.warmups > 1
-        if self._site.public and (sweeps or plan.total * plan.max_tokens > _PUBLIC_TOKENS or plan.total > 16):
-            raise InputError(
-                f"This playground measures at one load, up to 16 requests and {_PUBLIC_TOKENS:,} tokens in all. "
-                "Run your own for sweeps and cached runs."
-            )
+            _check_public_plan(plan)
         return plan
 
     def limits(self, values: Values) -> Limits:
         return Limits.checked(**self._limits.read(values))
 
-    def target(self, values: Values) -> Generation | tuple[Endpoint, str | None]:
-        """The local engine's settings, or an endpoint and the tokenizer that counts for it."""
-        options = json_object(values[self._options] or "", "The chat template options")
+    def target(self, values: Values) -> Generation | Remote:
+        site = self._site
+        options = json_object(values[self._prompts["template_options"]] or "", "The chat template options")
         if values[self._target] == "engine":
-            return Generation.checked(mode=values[self._mode], models=self._site.models, template_options=options)
-        if values[self._target] == "mock" or self._site.public:
-            return Endpoint.checked(url=self._site.page.local_url, model=values[self._preset]), None
+            return Generation(models=site.models).with_options(
+                mode=values[self._mode], router=site.router, template_options=options
+            )
+        if values[self._target] == "mock" or site.public:
+            key = site.serving.server.settings.api_key
+            endpoint = Endpoint.checked(url=site.page.local_url, model=DEFAULT_MODEL, key=key)
+            return Remote(endpoint, served_name=site.serving.name)
         given = self._endpoint.read(values)
-        given |= {"api": given["api"] or None, "key": given["key"] or key_from_environment()}
+        if not (given["url"] or "").strip():
+            raise InputError("Give the endpoint's URL, such as http://127.0.0.1:8080/v1.")
+        given |= {"api": given["api"] or None, "key": values[self._key] or key_from_environment()}
         endpoint = Endpoint.checked(**given, extra_body={"chat_template_kwargs": options or None})
-        return endpoint, (values[self._tokenizer] or "").strip() or None
+        return Remote(endpoint, (values[self._tokenizer] or "").strip() or None)
 
-    def _notice(self, target: str, mode: str) -> str:
-        return download_notice(Generation.checked(mode=mode, models=self._site.models)) if target == "engine" else ""
+    def _add_prompts(self) -> None:
+        sources = [("My own", _OWN_PROMPTS), *((f"{name.title()} samples", name) for name in SAMPLE_SETS)]
+        self._prompts = Fields(
+            prompt_source=gr.Radio(sources, value=_OWN_PROMPTS, label="Prompts", elem_classes="tp-segments"),
+            prompts=gr.Textbox(
+                _lines((sample_prompts("english") or [])[:3]),
+                label="My prompts",
+                info=r"One on each line. Write \n for a line break.",
+                lines=4,
+                max_lines=8,
+                autoscroll=False,
+            ),
+        )
+        self._prompt_file = gr.UploadButton("Load a prompt file", size="md")
+        self._prompts.update(
+            cached=gr.Checkbox(
+                label="Let a prefix cache serve them",
+                info="Off: each gets a beginning of its own.",
+                visible=not self._site.public,
+            ),
+            template_options=gr.Textbox(label="Chat template options", placeholder='{"enable_thinking": false}'),
+        )
+
+    def _layout(self, target: str, mode: str, prompt_source: str) -> Updates:
+        visible = {
+            self._endpoint_box: target == "endpoint",
+            self._connection_box: target == "endpoint",
+            self._mode: target == "engine",
+            self._load_box: target != "file",
+            self._upload: target == "file",
+            self._prompts["prompts"]: prompt_source == _OWN_PROMPTS,
+        }
+        shown: Updates = {part: gr.update(visible=each) for part, each in visible.items()}
+        return shown | {self._notice: self._describe(target, mode)}
+
+    def _describe(self, target: str, mode: str) -> str:
+        if target == "engine":
+            return download_notice(Generation(models=self._site.models).with_options(mode=mode))
+        if target == "file":
+            return f"Choose a file, or drop it anywhere on the page. It may hold {KNOWN_FORMATS}."
+        return f"This measures what the Serve tab is serving: {self._site.serving.name}." if target == "mock" else ""
+
+    def _read_prompt_file(self, path: str) -> Updates:
+        with errors_as_toasts():
+            return self._show_prompts(Path(path))
+
+    def _receive_prompts(self, paths: list[Path], _: SavedItems) -> Updates:
+        shown = self._show_prompts(paths[0])
+        gr.Info("The file's prompts are under More, and the next measurement sends them.")
+        return shown
+
+    def _show_prompts(self, path: Path) -> Updates:
+        return {self._prompts["prompt_source"]: _OWN_PROMPTS, self._prompts["prompts"]: _lines(read_prompts(path))}
+
+
+def _check_public_plan(plan: Plan) -> None:
+    check_prompts(plan.prompts)
+    if len(plan.loads) > 1 or plan.prompt_tokens or plan.rates_per_s:
+        raise InputError("This playground measures at one load. Give one number of requests at once, or run your own.")
+    if plan.cached or plan.warmups > 1:
+        raise InputError("This playground measures with one warm-up and no prefix cache. Run your own for others.")
+    check_size(plan.total, _PUBLIC_REQUESTS, "requests in a measurement")
+    check_size(plan.total * plan.max_tokens, _PUBLIC_TOKENS, "tokens in a measurement (requests times Max tokens)")
 
 
 def _lines(prompts: list[str]) -> str:
     return "\n".join(prompt.replace("\n", "\\n") for prompt in prompts)
-
-
-def _read_prompt_file(path: str) -> str:
-    with errors_as_toasts():
-        return _lines(read_prompts(Path(path)))

@@ -1,15 +1,13 @@
 """Measure: time an endpoint or the local engine, or import another tool's results, and make a twin of them."""
 
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import gradio as gr
 
 from emulator.analysis.load import Limits
-from emulator.errors import InputError, TokenpaceError
-from emulator.importers.detect import KNOWN_FORMATS, import_runs
+from emulator.errors import TokenpaceError
 from emulator.measuring.driver import Target
 from emulator.measuring.endpoint_target import EndpointTarget
 from emulator.records.run import Run
@@ -18,153 +16,195 @@ from emulator.timing.fit import fit
 from routing.engine.engine import shared_batcher
 from routing.engine.target import EngineTarget
 from routing.settings import Generation
-from tokenpace.reports.formatting import Table, short_name
-from tokenpace.reports.many_runs import memory_table
+from tokenpace.reports.formatting import Table
+from tokenpace.reports.many_runs import failure_reasons, memory_table
+from tokenpace.reports.summaries import pair_name
 from tokenpace.studio.recordings import recorded_measurement, recorded_note
 from tokenpace.studio.scene import Scene
 from tokenpace.studio.scenes import lane
-from tokenpace.studio.views.comparison import typical_run
+from tokenpace.studio.views.comparison import runs_of, typical_run
 from tokenpace.studio.views.measurement import measurement_scene
+from tokenpace.ui.compare_sides import can_fit_its_own_twin
 from tokenpace.ui.downloads import offer
 from tokenpace.ui.handover import TabName
-from tokenpace.ui.jobs import LONG_WORK, Stopped, cumulative, job_for, stop_button, unless_replaced
-from tokenpace.ui.live import LiveView
+from tokenpace.ui.jobs import LONG_WORK, Job, Stopped
+from tokenpace.ui.live import LiveView, failure
 from tokenpace.ui.measure.form import MeasureForm
+from tokenpace.ui.memory import OPENING
 from tokenpace.ui.saved_items import RECORDED_MEASUREMENT, SavedItems
 from tokenpace.ui.site import Site
-from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts, player
+from tokenpace.ui.stage import Shown, Stage, at_rest
+from tokenpace.ui.widgets import QUIET, Updates, Values, errors_as_toasts
 from tokenpace.workflows.measure import measure
 
-_EMPTY = [lane("measure", "Nothing measured yet")]
-_INVITATION = f"Measure a server of your own, or import {KNOWN_FORMATS}."
+_NAME = "measure"
+_EMPTY = [lane(_NAME, "Measuring")]
+_INTERRUPTED = "This stopped the measurement that was under way. What it had measured is among the saved runs."
 
 
-@dataclass
-class _Result:
+class _Result(NamedTuple):
     name: str
+    key: str
     runs: list[Run]
     limits: Limits
-    tables: list[Table]
-    key: str = ""
+    tables: Sequence[Table] = ()
+
+    @property
+    def typical(self) -> int:
+        return self.runs.index(typical_run(self.runs))
+
+    def scene(self, index: int) -> Scene:
+        if self.key != RECORDED_MEASUREMENT:
+            return measurement_scene(self.runs, self.name, index, self.limits, self.tables)
+        scene = measurement_scene(self.runs, "Recorded", index, self.limits, name="recorded-measure")
+        return scene.changed(notes=[recorded_note(self.runs[0], "Measure a server of your own, or import a file.")])
 
 
 class MeasureTab:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, tab: gr.Tab) -> None:
         self._site = site
-        with gr.Row():
-            with gr.Column(scale=1, min_width=300):
-                self._form = MeasureForm(site)
-                self._number = gr.Number(
-                    1, label="Play request", info="Or click its bar in the timeline.", precision=0, visible=False
-                )
-            with gr.Column(scale=3, min_width=320, elem_classes="tp-stage-column"):
-                with gr.Row():
-                    start = gr.Button("Measure", variant="primary", scale=3)
-                    stop_button("measure")
-                    upload = gr.UploadButton("Import a file", min_width=140)
-                with gr.Row(elem_classes="tp-actions") as self._actions:
-                    check = gr.Button("Fit and check a twin", size="md")
-                    send = gr.Button("Send a twin to Emulate", size="md")
-                    serve = gr.Button("Serve a twin", size="md", visible=not site.public)
-                    self._save = gr.DownloadButton("Save the trace", size="md", visible=False)
-                self._player = player(_recorded_scene())
-        self._result = gr.State(None)
+        self._items = items = site.menus.state
+        self._recorded = _Result("the recorded endpoint", RECORDED_MEASUREMENT, recorded_measurement(), Limits())
+        opening = self._recorded.scene(self._recorded.typical).changed(unprompted=True, reveal=False)
+        with gr.Column(elem_classes=["tp-tab", "tp-measure"]):
+            with gr.Row(elem_classes="tp-groups"):
+                with gr.Column(scale=1, min_width=330):
+                    self._form = form = MeasureForm(site)
+                with gr.Column(scale=3, min_width=320):
+                    self._stage = Stage(_NAME, opening)
+                    self._add_actions()
+            form.more()
 
-        items = site.menus.state
-        outputs = [self._player, self._actions, self._save, self._number, self._result, items]
-        start.click(self._measure, self._form.inputs | {items}, outputs, **LONG_WORK)
-        upload.upload(self._import, self._form.limit_inputs | {upload, items}, outputs, **QUIET)
-        self._upload = upload
-        self._player.submit(self._open_clicked, self._result, [self._player, self._number], **QUIET)
-        self._number.input(_open, [self._result, self._number], self._player, trigger_mode="always_last", **QUIET)
-        check.click(self._check, self._result, site.handover.outputs, **QUIET)
-        send.click(partial(self._send_twin, "emulate"), [self._result, items], site.handover.outputs, **QUIET)
+        player = self._stage.player
+        shown = [player, *self._actions]
+        form.connect(tab).then(self._show_again, items, shown, **OPENING)
+        form.button.click(self._measure, {*form.inputs, items}, [*shown, items], **LONG_WORK)
+        arrived = site.handover.receive("measure", self._note_import, [items])
+        arrived.success(self._import, {*form.limit_inputs, items}, shown, **LONG_WORK)
+        player.submit(self._play_clicked, items, [player, self._number], **QUIET)
+        self._number.input(self._play, [items, self._number], player, trigger_mode="always_last", **QUIET)
+        self._check.click(self._send_runs, items, site.handover.outputs, **QUIET)
+        self._feel.click(partial(self._send_twin, "emulate"), items, site.handover.outputs, **QUIET)
         if not site.public:
-            serve.click(partial(self._send_twin, "serve"), [self._result, items], site.handover.outputs, **QUIET)
+            self._serve.click(partial(self._send_twin, "serve"), items, site.handover.outputs, **QUIET)
 
-    @cumulative
-    def _measure(self, values: Values, request: gr.Request) -> Iterator[Updates]:
-        with job_for(request, "measure", self._site.public) as job:
-            yield {self._actions: gr.update(visible=False), self._number: gr.update(visible=False)}
-            view = LiveView(job, _EMPTY)
-            results: list[_Result] = []
-            for shown in unless_replaced(job, self._scenes(view, values, results)):
-                yield {self._player: shown}
-            if results and not job.replaced:
-                yield self._show(results[0], values[self._site.menus.state])
+    def _add_actions(self) -> None:
+        with gr.Row(elem_classes="tp-next"):
+            self._feel = gr.Button("Feel it in Emulate", size="md")
+            self._check = gr.Button("Check its twin", size="md")
+            self._serve = gr.Button("Serve its twin", size="md", visible=not self._site.public)
+            self._save = gr.DownloadButton("Save the trace", size="md", visible=False)
+            self._number = gr.Number(
+                self._recorded.typical + 1, label="Play request", precision=0, elem_classes="tp-inline"
+            )
+        self._actions = [self._feel, self._check, self._serve, self._save, self._number]
 
-    def _scenes(self, view: LiveView, values: Values, results: list[_Result]) -> Generator[Scene]:
-        try:
-            plan = self._form.plan(values)
-            limits = self._form.limits(values)
-            chosen = self._form.target(values)
-            target: Target
-            if isinstance(chosen, Generation):
-                engine = yield from view.prepare(chosen)
-                target = EngineTarget(engine, reuses_prefix=not self._site.public)
-            else:
-                target = EndpointTarget(*chosen)
-            task = partial(measure, target, plan, stop=Stopped, engine_tokens=_engine_tokens)
-            runs = yield from view.job.work(task, view.progress, finishes_on_stop=True)
-            if not runs:
-                raise Stopped("Stopped.")
-        except TokenpaceError as error:
-            yield view.failure(error)
-            return
-        tables = [memory_table(shared_batcher.metrics())] if isinstance(chosen, Generation) else []
-        results.append(_Result(short_name(runs[0].model), runs, limits, tables))
+    def _last(self, items: SavedItems) -> _Result:
+        return items.latest.get(_NAME, self._recorded)
 
-    def _import(self, values: Values) -> Updates:
-        path = Path(values[self._upload])
-        with errors_as_toasts():
-            if not (runs := import_runs(path)):
-                raise InputError(f"{path.name} has no runs.")
-            return self._show(_Result(path.stem, runs, self._form.limits(values), []), values[self._site.menus.state])
-
-    def _show(self, result: _Result, items: SavedItems) -> Updates:
-        result.key = items.add(result.name, result.runs)
-        number = result.runs.index(typical_run(result.runs)) + 1
+    def _offer(self, result: _Result) -> Updates:
+        can_fit = any(run.status == "complete" and run.metrics.ttft_ms is not None for run in result.runs)
+        own = result is not self._recorded
         return {
-            self._player: _open(result, number),
-            self._actions: gr.update(visible=True),
-            self._save: offer("trace.json", partial(save_trace, result.runs)),
-            self._number: gr.update(value=number, visible=len(result.runs) > 1),
-            self._result: result,
+            self._feel: gr.update(visible=can_fit),
+            self._check: gr.update(visible=can_fit and can_fit_its_own_twin(result.runs)),
+            self._serve: gr.update(visible=can_fit and not self._site.public),
+            self._save: offer("trace.json", partial(save_trace, result.runs)) if own else gr.update(visible=False),
+            self._number: gr.update(visible=len(result.runs) > 1),
         }
 
-    def _open_clicked(self, result: _Result | None, clicked: gr.EventData) -> tuple[str, int]:
+    def _show(self, result: _Result, scene: Scene | str) -> Updates:
+        shown = self._offer(result)
+        shown[self._number] |= gr.update(value=result.typical + 1)
+        return shown | {self._stage.player: scene}
+
+    def _show_again(self, items: SavedItems) -> Any:
+        result = items.latest.get(_NAME)
+        return self._show(result, at_rest(result.scene(result.typical)).packed()) if result else gr.skip()
+
+    def _follow(
+        self, work: Callable[[Job], Iterator[Shown]], items: SavedItems, request: gr.Request, rationed: bool
+    ) -> Iterator[Any]:
+        def on_error(error: TokenpaceError) -> Updates:
+            return {self._stage.player: failure(error, _EMPTY, keeps_last=True)} | self._offer(self._last(items))
+
+        return self._stage.feed(request, work, on_error, rationed)
+
+    def _measure(self, values: Values, request: gr.Request) -> Iterator[Any]:
+        yield from self._follow(partial(self._run_plan, values), values[self._items], request, self._site.public)
+
+    def _run_plan(self, values: Values, job: Job) -> Iterator[Shown]:
+        items: SavedItems = values[self._items]
+        plan = self._form.plan(values)
+        limits = self._form.limits(values)
+        chosen = self._form.target(values)
+        view = LiveView(job, _EMPTY)
+        yield {action: gr.update(visible=False) for action in self._actions}
+        target: Target
+        served_name = None
+        if isinstance(chosen, Generation):
+            engine = yield from view.prepare(chosen)
+            target = EngineTarget(engine, reuses_prefix=not self._site.public)
+        else:
+            target = EndpointTarget(chosen.endpoint, chosen.tokenizer)
+            served_name = chosen.served_name
+        task = partial(measure, target, plan, stop=Stopped, engine_tokens=_engine_tokens)
+        runs = yield from job.work(task, view.progress, finishes_on_stop=True)
+        _check_there_is_something_to_show(runs)
+        if served_name:
+            runs = [run.changed(model=served_name) for run in runs]
+        name = served_name or pair_name(runs[0].model)
+        tables = [memory_table(shared_batcher.metrics())] if isinstance(chosen, Generation) else []
+        result = _Result(name, items.add(name, runs), runs, limits, tables)
+        if not job.replaced:
+            items.latest[_NAME] = result
+        yield self._show(result, result.scene(result.typical))
+
+    def _note_import(self, key: str, items: SavedItems) -> Updates:
+        items.latest["sent to measure"] = key
+        return {self._items: items}
+
+    def _import(self, values: Values, request: gr.Request) -> Iterator[Any]:
+        """An import takes the stage as a job does, so that a measurement under way cannot overwrite it."""
+        items: SavedItems = values[self._items]
+
+        def show(job: Job) -> Iterator[Shown]:
+            key = items.latest["sent to measure"]
+            result = _Result(items.name(key), key, runs_of(items.get(key)), self._form.limits(values))
+            scene = result.scene(result.typical)
+            items.latest[_NAME] = result
+            yield self._show(result, scene.changed(notes=[*scene.notes, _INTERRUPTED]) if job.replaces else scene)
+
+        yield from self._follow(show, items, request, rationed=False)
+
+    def _play_clicked(self, items: SavedItems, clicked: gr.EventData) -> tuple[Any, int]:
         number = int(clicked.index) + 1
-        return _open(result, number), number
+        return self._play(items, number), number
 
-    def _check(self, result: _Result | None) -> Updates:
-        return self._site.handover.send("compare", (result or _recorded()).key)
+    def _play(self, items: SavedItems, number: int | None) -> Any:
+        result = self._last(items)
+        if not number or not 1 <= number <= len(result.runs):
+            return gr.skip()
+        return result.scene(number - 1).changed(reveal=False).packed()
 
-    def _send_twin(self, tab: TabName, result: _Result | None, items: SavedItems) -> Updates:
-        result = result or _recorded()
+    def _send_runs(self, items: SavedItems) -> Updates:
+        return self._site.handover.send("compare", self._last(items).key)
+
+    def _send_twin(self, tab: TabName, items: SavedItems) -> Updates:
+        result = self._last(items)
         with errors_as_toasts():
             twin = fit(result.runs, f"Twin of {result.name}")
             return self._site.handover.send(tab, items.add(twin.name, twin))
 
 
+def _check_there_is_something_to_show(runs: Sequence[Run]) -> None:
+    """A wrong URL, name or key fails every request, and must not take the last result's place."""
+    if any(run.events or run.status == "complete" for run in runs):
+        return
+    if all(run.status == "cancelled" for run in runs):
+        raise Stopped("Stopped.")
+    raise TokenpaceError(" ".join(failure_reasons(runs)))
+
+
 def _engine_tokens() -> int:
     return shared_batcher.metrics().tokens_read
-
-
-def _recorded() -> _Result:
-    """What the tab holds until the visitor has measured something."""
-    return _Result("the recorded endpoint", recorded_measurement(), Limits(), [], RECORDED_MEASUREMENT)
-
-
-def _recorded_scene() -> Scene:
-    runs = recorded_measurement()
-    shown = measurement_scene(runs, runs.index(typical_run(runs)), Limits(), name="recorded-measure")
-    return shown.changed(autoplay=False, reveal=False, ended=True, notes=[recorded_note(runs[0], _INVITATION)])
-
-
-def _open(result: _Result | None, number: int | None) -> str:
-    if not number:
-        return gr.skip()
-    result = result or _recorded()
-    return measurement_scene(
-        result.runs, min(max(number, 1), len(result.runs)) - 1, result.limits, result.tables
-    ).packed()

@@ -1,0 +1,137 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.conftest import (
+    LOADING_MS,
+    cells,
+    choose,
+    drop,
+    fill,
+    lane,
+    open_tab,
+    output,
+    press,
+    reach,
+    reload,
+    unfold,
+    upload,
+)
+from tests.browser.tabs import (
+    alert,
+    button,
+    chart_texts,
+    check_axe,
+    control,
+    open_figures,
+    radio,
+    saved_runs,
+    shown,
+    tab_to,
+    watch_canvases,
+)
+from tests.conftest import HOSTILE
+from tests.scripted_server import delta, sse
+
+
+@pytest.mark.tokenpace(ttft_ms=50, tps=600, api_key="page-secret")
+def test_a_sweep_runs_its_loads_and_outlives_a_typo_and_a_reload(visit, tokenpace_mock, tmp_path):
+    page = visit(tab="measure")
+    watch_canvases(page)
+    for label, text in {"URL": tokenpace_mock.url, "Model name": "theirs", "Key": "page-secret"}.items():
+        tab_to(page, control(page, label))
+        page.keyboard.type(text)
+    page.get_by_label("Requests at once").fill("1, 8, 9, 10")
+    tab_to(page, button(page, "Measure"))
+    page.keyboard.press("Enter")
+    finished = shown(page, "112 of 112 requests finished")
+    expect(finished).to_be_visible()
+    texts = chart_texts(page, "Each user's")
+    assert len([text for text in texts if "at once" in text]) == 4
+    assert "All users together (tokens/s)" in texts
+    page.get_by_role("img", name="Requests over time").filter(visible=True).click(position={"x": 100, "y": 3})
+    expect(lane(page, "measure")).to_contain_text("theirs · request 112 of 112")
+
+    for label, typo, reason in (("Key", "wrong", "refused the key"), ("Requests at once", "1, x", "whole number")):
+        page.get_by_label(re.compile(f"^\\s*{label}")).filter(visible=True).fill(typo)
+        press(page, "Measure")
+        expect(alert(page)).to_contain_text(reason)
+        expect(finished).to_be_visible()
+    assert len(saved_runs(page, tmp_path / "sweep.json")) == 112
+    assert "secret" not in (tmp_path / "sweep.json").read_text()
+
+    reload(page, "measure")
+    expect(finished).to_be_visible()
+    expect(control(page, "URL")).to_have_value(tokenpace_mock.url)
+    expect(control(page, "Key")).to_have_value("")
+    unfold(page, "More")
+    open_figures(page)
+    check_axe(page)
+
+    press(page, "Check its twin")
+    expect(shown(page, "Over 112 runs")).to_be_in_viewport()
+    unfold(page, "Use a saved run or profile")
+    choose(page, "Saved run", "Groq")
+    choose(page, "Emulated lane", "112 runs")
+    press(page, "Race")
+    expect(shown(page, "in the first lane")).to_be_visible()
+
+
+def test_stop_keeps_what_was_measured_and_an_import_is_not_overwritten(visit, scripted, tmp_path):
+    page = visit(tab="measure")
+    server = scripted([(0, sse(delta(content=HOSTILE))), (2000, b"")])
+    fill(page, "URL", server.url)
+    fill(page, "Model name", HOSTILE)
+    press(page, "Measure")
+    expect(shown(page, "Measuring 4 requests")).to_be_visible()
+    press(page, "Stop")
+    expect(output(page, "measure")).to_have_text(HOSTILE)
+    assert len(server.requests) < 5
+
+    (tmp_path / "mine.csv").write_text("ttft_ms,e2e_ms,output_tokens\n30,90,3\n")
+    press(page, "Measure")
+    expect(shown(page, "Measuring 4 requests")).to_be_visible()
+    drop(page, tmp_path / "mine.csv")
+    expect(shown(page, "This stopped the measurement")).to_be_visible()
+    page.wait_for_timeout(1500)
+    expect(lane(page, "measure")).to_contain_text("mine.csv")
+    assert saved_runs(page, tmp_path / "kept.json")[0].metrics.ttft_ms == 30
+
+
+def test_an_import_is_named_and_its_twin_goes_to_emulate(visit, tmp_path):
+    page = visit(tab="measure")
+    radio(page, "A file").check()
+    expect(control(page, "URL")).to_be_hidden()
+    (tmp_path / "mine.csv").write_text("TTFT (ms);E2E (s);Output tokens\n300;1,3;21\n300;0,8;11\n", "utf-16")
+    upload(page, "Import a file", tmp_path / "mine.csv")
+    reach(page, "measure", "done")
+    expect(lane(page, "measure")).to_contain_text(re.compile("mine.csv.*Sample words", re.DOTALL))
+    expect(shown(page, "the first word came after 0.3 s, and the pace was 20 tokens/s")).to_be_visible()
+    press(page, "Feel it in Emulate")
+    expect(lane(page, "emulate")).to_contain_text("20 tokens/s")
+
+    open_tab(page, "Measure")
+    (tmp_path / "prompts.jsonl").write_text('{"prompt": "One of mine"}\n')
+    drop(page, tmp_path / "prompts.jsonl")
+    unfold(page, "More")
+    own = page.get_by_label("My prompts").filter(visible=True)
+    expect(own).to_have_value("One of mine")
+    radio(page, "Chinese samples").check()
+    expect(own).to_be_hidden()
+    radio(page, "My own").check()
+    expect(own).to_have_value("One of mine")
+
+
+def test_the_local_engine_is_put_under_load_and_a_load_not_reached_says_so(visit):
+    page = visit(tab="measure")
+    radio(page, "The local engine").check()
+    unfold(page, "More")
+    fill(page, "Max tokens", 8)
+    fill(page, "Requests at each load", 3)
+    page.get_by_label("Requests at once").fill("8")
+    press(page, "Measure")
+    expect(shown(page, "3 of 3 requests finished")).to_be_visible(timeout=LOADING_MS)
+    expect(shown(page, "(8 asked)")).to_be_visible()
+    open_figures(page)
+    assert cells(page, "KV memory", "Most blocks in use")

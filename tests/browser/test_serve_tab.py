@@ -1,0 +1,94 @@
+import re
+import subprocess
+import sys
+
+import httpx2
+import pytest
+from playwright.sync_api import expect
+
+from emulator.files.assets import asset_path
+from tests.browser.conftest import choose, fill, lane, open_tab, press, reload, running_playground, unfold
+from tests.browser.tabs import alert, button, check_axe, control, radio, shown, tab_to
+from tests.server.test_process import FETCH
+
+
+@pytest.fixture(scope="module")
+def own_playground():
+    """These tests change what is served, which other tests of the shared playground would meet."""
+    with running_playground() as url:
+        yield url
+
+
+def ask(url, key=""):
+    body = {"max_tokens": 3, "messages": [{"role": "user", "content": "Echo me"}]}
+    return httpx2.post(f"{url}/v1/chat/completions", json=body, headers={"x-api-key": key}, timeout=30)
+
+
+def test_the_controls_and_measure_follow_what_is_served(visit, own_playground):
+    page = visit(own_playground, tab="measure")
+    press(page, "Serve its twin")
+    expect(shown(page, "Serving Twin of the recorded endpoint")).to_be_in_viewport()
+    expect(control(page, "Base URL")).to_have_text(f"{own_playground}/v1")
+    expect(control(page, "Tokens a second")).to_be_hidden()
+    tab_to(page, button(page, "Send a request from this page"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("group", name="Latest requests")).to_contain_text("done40")
+    elsewhere = visit(own_playground, tab="serve")
+    expect(control(elsewhere, "Timing")).to_have_value(re.compile("Twin of the recorded endpoint"))
+    elsewhere.close()
+
+    choose(page, "Timing", "Recorded: an endpoint")
+    press(page, "Serve this")
+    expect(shown(page, "Serving a replay of the recorded endpoint")).to_be_visible()
+    open_tab(page, "Measure")
+    radio(page, "This playground's mock").check()
+    unfold(page, "More")
+    fill(page, "Max tokens", 4)
+    press(page, "Measure")
+    expect(lane(page, "measure")).to_contain_text("a replay of the recorded endpoint")
+
+
+@pytest.mark.tokenpace(ttft_ms=0, tps=1000, api_key="upstream-secret")
+def test_it_has_the_commands_faults_cap_key_and_upstream(visit, own_playground, tokenpace_mock):
+    page = visit(own_playground, tab="serve", context={"color_scheme": "dark"})
+    choose(page, "Timing", "My sliders")
+    fill(page, "Wait for the first word (TTFT, ms)", 20)
+    fill(page, "Tokens a second", 500)
+    unfold(page, "More")
+    fill(page, "429, rate limit", 100)
+    fill(page, "Stall", 5)
+    press(page, "Serve these settings")
+    expect(alert(page)).to_contain_text("add up to 100% at most")
+    fill(page, "Stall", 0)
+    fill(page, "Requests served at once", 2)
+    page.get_by_label("Percentile").fill("95")
+    control(page, "Callers must send a key").check()
+    fill(page, "The callers' key", "caller-secret")
+    press(page, "Serve these settings")
+    expect(shown(page, "the first word after 0.02 s, then 500 tokens/s")).to_be_visible()
+    assert [ask(own_playground, key).status_code for key in ("", "caller-secret")] == [401, 429]
+
+    reload(page, "serve")
+    unfold(page, "More")
+    for label, value in {"Tokens a second": "500", "429, rate limit": "100", "Requests served at once": "2"}.items():
+        expect(control(page, label)).to_have_value(value)
+    expect(shown(page, "served at percentile 95")).to_be_visible()
+    check_axe(page)
+    fill(page, "429, rate limit", 0)
+    page.get_by_label("Upstream URL").fill(tokenpace_mock.url)
+    fill(page, "Upstream key", "upstream-secret")
+    press(page, "Serve these settings")
+    expect(shown(page, f"Serving {tokenpace_mock.url}")).to_be_visible()
+    assert [ask(own_playground, key).status_code for key in ("", "caller-secret")] == [401, 200]
+    assert "secret" not in page.evaluate("JSON.stringify(localStorage)")
+
+
+def test_the_snippets_work_and_another_page_gets_a_stream_unbuffered(playground, new_page, scripted):
+    page = new_page()
+    page.goto(scripted().url)
+    assert len(page.evaluate(FETCH, f"{playground}/v1/chat/completions")) > 3
+    for name, runner in (("openai.txt", sys.executable), ("anthropic.txt", sys.executable), ("curl.sh", "sh")):
+        code = asset_path("clients", name).read_text().replace("ORIGIN", playground)
+        quick = code.replace('"tokenpace"', '"groq-2023"')
+        assert "light" in subprocess.run([runner, "-c", quick], capture_output=True, text=True, check=True).stdout
+    page.evaluate(f"async () => {{ {asset_path('clients', 'fetch.js').read_text().replace('ORIGIN', playground)} }}")

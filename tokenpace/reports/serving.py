@@ -1,0 +1,60 @@
+"""What a server is serving, and to whom."""
+
+import time
+from collections.abc import Sequence
+
+from tokenpace.reports.formatting import Table, duration
+from tokenpace.server.monitor import Monitor, RequestRecord
+from tokenpace.server.settings import Fault, ServerSettings
+
+FAULT_NAMES: dict[Fault, str] = {
+    "429": "429, rate limit",
+    "500": "500, server error",
+    "503": "503, unavailable",
+    "529": "529, overloaded",
+    "hang": "Hang",
+    "stall": "Stall",
+    "error": "Error in the stream",
+    "drop": "Dropped connection",
+    "malformed": "Malformed event",
+}
+
+
+def settings_notes(settings: ServerSettings) -> list[str]:
+    """Whatever a caller meets beside the timing."""
+    notes = []
+    if settings.percentile:
+        notes.append(f"That is a typical reply. Each is served at percentile {settings.percentile:g} instead.")
+    if faults := [f"{FAULT_NAMES[kind]}: {100 * rate:.3g}%" for kind, rate in settings.faults.items()]:
+        notes.append(f"Some requests get a fault. {'; '.join(faults)}.")
+    if settings.max_concurrent:
+        notes.append(f"It serves {settings.max_concurrent:,} at once, with room for {settings.max_queue:,} to queue.")
+    if settings.api_key.get_secret_value():
+        notes.append("Callers must send your key, so put it in the snippet.")
+    return [*notes, *settings.notes()]
+
+
+def traffic_summary(monitor: Monitor) -> str:
+    if not monitor.requests:
+        return "No requests yet."
+    count = "1 request" if monitor.requests == 1 else f"{monitor.requests:,} requests"
+    schedule = "behind schedule" if monitor.behind else "on time"
+    return f"{count} so far, with {monitor.active:,} streaming and {monitor.queued:,} queued. The server is {schedule}."
+
+
+def requests_table(records: Sequence[RequestRecord], shown_models: Sequence[str] | None) -> Table:
+    """If `shown_models` are given, any other name is hidden."""
+    rows = [
+        [
+            record.route,
+            time.strftime("%H:%M:%S", time.localtime(record.started_at)),
+            f"{record.model!r:.40}".strip("'") if shown_models is None or record.model in shown_models else "other",
+            record.state,
+            f"{record.usage.output_tokens:,}",
+            duration(record.ttft_ms),
+            duration(record.e2e_ms),
+        ]
+        for record in records
+    ]
+    head = ["Route", "Time", "Model", "State", "Tokens", "First word (TTFT)", "Total (E2E)"]
+    return Table("Latest requests", head, rows)

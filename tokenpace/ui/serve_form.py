@@ -1,0 +1,160 @@
+"""The Serve tab's controls. They open on what the server has in force, so the browser keeps none of them."""
+
+from typing import Any
+
+import gradio as gr
+
+from emulator.client.endpoint import API_NAMES, KEY_VARIABLE, Endpoint, key_from_environment
+from emulator.errors import InputError
+from emulator.timing.profile import Profile
+from tokenpace.reports.serving import FAULT_NAMES
+from tokenpace.server.settings import FAULTS, ServerSettings
+from tokenpace.ui.saved_items import SavedItems
+from tokenpace.ui.site import Site
+from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, hint, open_slider, section
+
+_SLIDERS = "sliders"
+_ANY_MODEL = "*"
+
+
+class ServeForm:
+    """Add `more` where it belongs, and then `connect`."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._serving = site.serving
+        profile = site.serving.server.settings.profile
+        self._source = site.menus.dropdown([("My sliders", _SLIDERS)], label="Timing")
+        with gr.Column() as self._slider_box:
+            self._timing = Fields(
+                ttft_ms=open_slider("Wait for the first word (TTFT, ms)", profile.ttft_ms, 0, 5000, 10),
+                tokens_per_s=open_slider("Tokens a second", profile.tokens_per_s, 1, 1000),
+            )
+        contents = [("Sample", "sample"), ("Echo", "echo"), ("Script", "script")]
+        self._settings = Fields(content=gr.Radio(contents, value="sample", label="Replies", elem_classes="tp-segments"))
+        self.buttons = [gr.Button("Serve this", variant="primary")]
+
+    def more(self) -> None:
+        defaults = ServerSettings()
+        with section("More"):
+            with gr.Row(elem_classes="tp-groups"):
+                with gr.Column(min_width=290):
+                    self._add_load(defaults)
+                with gr.Column(min_width=290):
+                    hint("The share of requests that get each fault, in percent.")
+                    with gr.Row(elem_classes="tp-fields"):
+                        self._faults = Fields(
+                            {kind: gr.Number(0, label=FAULT_NAMES[kind], min_width=130) for kind in FAULTS}
+                        )
+                        self._settings["stall_ms"] = gr.Number(defaults.stall_ms, label="A stall (ms)", min_width=130)
+                with gr.Column(min_width=290):
+                    self._add_upstream()
+            with gr.Row(elem_classes="tp-next"):
+                self.buttons.append(gr.Button("Serve these settings", variant="primary", size="md"))
+
+    def connect(self) -> None:
+        groups = (self._timing, self._settings, self._optional, self._faults, self._upstream, self._keys)
+        self.inputs: set[Any] = {self._source, self._requires_key}
+        self.inputs |= {field for group in groups for field in group.values()}
+        self.outputs = [*self.inputs, self._slider_box]
+        self._source.change(lambda key: gr.update(visible=key == _SLIDERS), self._source, self._slider_box, **QUIET)
+
+    def serve(self, values: Values, items: SavedItems) -> None:
+        settings = self._serving.server.settings.changed(
+            faults=self._fault_rates(values),
+            upstream=self._upstream_endpoint(values),
+            api_key=self._required_key(values),
+            **self._settings.read(values),
+            **{name: (text or "").strip() or None for name, text in self._optional.read(values).items()},
+        )
+        key = values[self._source]
+        if key == _SLIDERS:
+            self._serving.serve(settings.changed(profile=Profile.checked(**self._timing.read(values))))
+            return
+        if items.holds_runs(key) and (settings.upstream or settings.percentile):
+            raise InputError("A replay has its own text and times. Clear the upstream and the percentile, under More.")
+        self._serving.serve(settings, items.get(key), items.name(key))
+
+    def in_force(self, items: SavedItems) -> Updates:
+        settings = self._serving.server.settings
+        upstream = settings.upstream
+        key = self._source_key(items)
+        shown = self._site.menus.select(self._source, items, key) | self._settings.show(settings)
+        shown[self._slider_box] = gr.update(visible=key == _SLIDERS)
+        if key == _SLIDERS:
+            shown |= self._timing.show(settings.profile)
+        for name, field in self._optional.items():
+            shown[field] = f"{value:g}" if (value := getattr(settings, name)) else ""
+        for kind in FAULTS:
+            shown[self._faults[kind]] = round(100 * settings.faults.get(kind, 0), 10)
+        return shown | {
+            self._upstream["url"]: upstream.url if upstream else "",
+            self._upstream["model"]: upstream.model if upstream and upstream.model != _ANY_MODEL else "",
+            self._upstream["api"]: (upstream and upstream.api) or "",
+            self._requires_key: bool(settings.api_key.get_secret_value()),
+        }
+
+    def _add_load(self, defaults: ServerSettings) -> None:
+        self._optional = Fields(
+            percentile=gr.Textbox(
+                label="Percentile",
+                info="95 gives every reply the times of the profile's slow runs.",
+                placeholder="As they come",
+                max_lines=1,
+            ),
+            max_concurrent=gr.Textbox(label="Requests served at once", placeholder="No cap", max_lines=1),
+        )
+        self._settings.update(
+            max_queue=gr.Number(defaults.max_queue, label="Room in the queue", info="Any more get 429.", precision=0),
+            natural_length=gr.Checkbox(
+                label="Replies have their natural length", info="Off: each is exactly max_tokens long."
+            ),
+        )
+
+    def _add_upstream(self) -> None:
+        apis = [("As the URL shows", ""), *((name, api) for api, name in API_NAMES.items())]
+        self._upstream = Fields(
+            url=gr.Textbox(
+                label="Upstream URL", info="Its real replies are slowed to the timing.", placeholder="None", max_lines=1
+            ),
+            model=gr.Textbox(label="Upstream model", placeholder="Each request's own", max_lines=1),
+            api=gr.Dropdown(apis, value="", label="Upstream API"),
+        )
+        upstream_key = gr.Textbox(
+            label="Upstream key", type="password", placeholder=f"The one in force, or {KEY_VARIABLE}"
+        )
+        self._requires_key = gr.Checkbox(label="Callers must send a key")
+        required_key = gr.Textbox(label="The callers' key", type="password", placeholder="The one in force")
+        self._keys = Fields(upstream=upstream_key, required=required_key)
+
+    def _source_key(self, items: SavedItems) -> str:
+        """What another browser chose to serve joins this one's menu."""
+        served = self._serving.item
+        if served is None:
+            return _SLIDERS
+        known = items.choices(lambda item: item is served)
+        return known[0][1] if known else items.add(self._serving.item_name, served)
+
+    def _fault_rates(self, values: Values) -> dict[str, float]:
+        percents = {kind: percent for kind, percent in self._faults.read(values).items() if percent}
+        if any(percent < 0 for percent in percents.values()) or round(sum(percents.values()), 6) > 100:
+            raise InputError("The faults' shares must be 0 or more, and add up to 100% at most.")
+        return {kind: percent / 100 for kind, percent in percents.items()}
+
+    def _upstream_endpoint(self, values: Values) -> Endpoint | None:
+        given = {name: (text or "").strip() for name, text in self._upstream.read(values).items()}
+        if not given["url"]:
+            return None
+        current = self._serving.server.settings.upstream
+        # A key stays with the URL that it was given for.
+        kept = current.key if current and current.url == given["url"] else key_from_environment()
+        key = values[self._keys["upstream"]] or kept
+        return Endpoint.checked(url=given["url"], model=given["model"] or _ANY_MODEL, api=given["api"] or None, key=key)
+
+    def _required_key(self, values: Values) -> str:
+        if not values[self._requires_key]:
+            return ""
+        key = values[self._keys["required"]] or self._serving.server.settings.api_key.get_secret_value()
+        if not key:
+            raise InputError("Type the key that callers must send, under More.")
+        return key
