@@ -103,7 +103,7 @@ def _distances_ms(port: int, load: Load) -> np.ndarray:
             size = readers[number](buffer)
             if tokens := buffer.count(_TOKEN_MARK, 0, size):
                 stamps[number].extend([time.perf_counter()] * tokens)
-            if not size or (buffer.endswith(_LAST_CHUNK, 0, size) and not buffer.startswith(b"HTTP/")):
+            if not size or buffer.endswith(_LAST_CHUNK, 0, size):
                 poller.unregister(number)
                 unfinished -= 1
     for each in sockets:

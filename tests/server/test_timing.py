@@ -12,6 +12,7 @@ from emulator.text.tokenizing import load_splitter
 from emulator.timing.emulation import sample_text
 from emulator.timing.presets import presets
 from emulator.timing.schedule import timed_deltas, token_times
+from emulator.timing.simulation import Arrival, simulate
 from tests.tiny import VirtualClock
 from tokenpace import Event, Profile, Run, apace
 from tokenpace.server.app import Server
@@ -62,7 +63,7 @@ def server_of(clock):
     return make
 
 
-async def ask(server, content="Hi", headers=None, leave_after_s=1e6, reads=10**9, direct=True, **fields):
+async def ask(server, content="Hi", headers=None, leave_after_s=1e6, reads=10**9, direct=True, breaks=False, **fields):
     loop, sent = asyncio.get_running_loop(), []
     body = {"messages": [{"role": "user", "content": content}], "stream": True, "max_tokens": 3, **fields}
     started, inbox = loop.time(), [{"type": "http.request", "body": json.dumps(body).encode()}]
@@ -78,6 +79,8 @@ async def ask(server, content="Hi", headers=None, leave_after_s=1e6, reads=10**9
             return self.write if len(sent) < reads else None
 
         def write(self, chunk):
+            if breaks:
+                raise RuntimeError("The handle is closed.")
             size, _, data = chunk.partition(b"\r\n")
             note({"body": data[: int(size, 16)]})
 
@@ -157,6 +160,28 @@ def test_a_client_that_leaves_or_stops_reading_frees_its_place_and_slows_no_one(
     gone, beside, queued = together(ask(server, max_tokens=3000, **client), ask(server, max_tokens=3000), ask(server))
     assert (gone.finished, beside.times_ms[-1], queued.times_ms[0]) == (False, 100 + 2999 * 20, freed_ms + 100)
     assert (server.monitor.active, server.monitor.late_events) == (0, 0)
+
+
+def test_a_profiles_capacity_gives_the_queue_and_load_that_the_simulation_gives(together, server_of):
+    profile = Profile(ttft_ms=100, tokens_per_s=50, load_ttft_ms=7, load_tpot_ms=3, capacity=2)
+    arrivals = [Arrival(tokens, at_ms=at_ms) for tokens, at_ms in ((10, 0), (20, 30), (5, 60), (8, 90), (4, 2000))]
+    server = server_of(profile=profile)
+
+    async def arrive(arrival):
+        await asyncio.sleep(arrival.at_ms / 1000)
+        return await ask(server, max_tokens=arrival.tokens)
+
+    simulated = simulate(arrivals, profile)
+    assert [timing.queue_ms > 0 for timing in simulated] == [False, False, True, True, False]
+    # The mock counts the load at the start of a step and the simulation at its end, so they can differ by a step's.
+    for reply, timing in zip(together(*map(arrive, arrivals)), simulated, strict=True):
+        assert reply.times_ms == pytest.approx(timing.times_ms, abs=3.5)
+
+
+def test_a_stream_whose_write_fails_stops_no_other(together, server_of):
+    server = server_of()
+    broken, beside = together(ask(server, breaks=True), ask(server))
+    assert (broken.finished, beside.times_ms, server.monitor.active) == (False, [100, 120, 140], 0)
 
 
 def test_the_cap_and_the_profile_change_while_requests_wait(together, server_of):

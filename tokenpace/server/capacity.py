@@ -18,7 +18,7 @@ class Capacity:
 
     def resize(self, settings: ServerSettings) -> None:
         """Safe to call from any thread."""
-        self._max_concurrent = settings.max_concurrent
+        self._max_concurrent = settings.max_concurrent or settings.profile.capacity
         self._max_queue = settings.max_queue
         for first in self._queue[:1]:
             first.get_loop().call_soon_threadsafe(self._admit)

@@ -5,6 +5,7 @@ import heapq
 from collections.abc import Generator, Iterator, Sequence
 
 from emulator.records.event import Delta
+from tokenpace.server.chat import DroppedError
 from tokenpace.server.connection import Connection
 from tokenpace.server.monitor import BEHIND_MS, Clock, Monitor, RequestRecord
 from tokenpace.server.sources.base import WAIT, Reply
@@ -49,7 +50,7 @@ class Scheduler:
             for sender in self._senders.pop(heapq.heappop(self._deadlines)):
                 try:
                     deadline = sender.send(now_ms)
-                except StopIteration:  # It was closed, because its client left.
+                except StopIteration:  # Its client left.
                     continue
                 if deadline is not None:
                     self._senders_at(deadline).append(sender)
@@ -106,29 +107,31 @@ class Playback:
         sent = record.usage.output_tokens
         record_at_ms = now_ms + _RECORD_EVERY_MS if sent else 0
         unsent = b""
-        for t_ms, delta, data in frames:
-            if load and sent and delta.choice == 0:
-                record.delay_ms += delta.tokens * load.extra_step_ms(self._monitor.active, sent)
-                start_ms = arrival_ms + record.delay_ms
-            due_ms = start_ms + t_ms
-            if due_ms > now_ms + 0.5:
-                now_ms = yield round(due_ms)
-            if now_ms - due_ms > BEHIND_MS and self._reports_lateness:
-                self._monitor.report_late(now_ms - due_ms)
-            sent += delta.tokens
-            if now_ms >= record_at_ms:
-                record.note_progress(sent, now_ms - arrival_ms)
-                record_at_ms = now_ms + _RECORD_EVERY_MS if sent else 0
-            if not data:
-                continue
-            if not write:
-                unsent = data
-                break
-            try:
+        try:
+            for t_ms, delta, data in frames:
+                if load and sent and delta.choice == 0:
+                    record.delay_ms += delta.tokens * load.extra_step_ms(self._monitor.active)
+                    start_ms = arrival_ms + record.delay_ms
+                due_ms = start_ms + t_ms
+                if due_ms > now_ms + 0.5:
+                    now_ms = yield round(due_ms)
+                if now_ms - due_ms > BEHIND_MS and self._reports_lateness:
+                    self._monitor.report_late(now_ms - due_ms)
+                sent += delta.tokens
+                if now_ms >= record_at_ms:
+                    record.note_progress(sent, now_ms - arrival_ms)
+                    record_at_ms = now_ms + _RECORD_EVERY_MS if sent else 0
+                if not data:
+                    continue
+                if not write:
+                    unsent = data
+                    break
                 write(b"%x\r\n%b\r\n" % (len(data), data))  # One chunk of HTTP's chunked encoding.
-            except RuntimeError:  # uvloop has closed the socket, and is about to tell the request's task.
-                break
+        except Exception as error:  # It must fail its own request, and not the timer that all streams share.
+            if not blocked.done():
+                # uvloop raises this for a socket that has just closed.
+                blocked.set_exception(DroppedError() if isinstance(error, RuntimeError) else error)
         record.note_progress(sent, now_ms - arrival_ms)
-        if not blocked.cancelled():
+        if not blocked.done():
             blocked.set_result(unsent)
         yield None

@@ -7,6 +7,7 @@ from statistics import NormalDist
 from emulator.text.tokenizing import Splitter
 from emulator.timing.presets import presets
 from emulator.timing.profile import Profile
+from emulator.timing.simulation import load_delay_ms
 from tokenpace.server.chat import DEFAULT_MODEL, ApiError, ChatRequest
 from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import ServerSettings, percentile_warning
@@ -39,14 +40,11 @@ class Timing:
     def depends_on_load(self) -> bool:
         return self._chosen.depends_on_load
 
-    def extra_wait_ms(self, concurrency: int) -> float:
-        wait_ms = self._chosen.wait_ms
-        return self._wait_scale * (wait_ms(self.prompt_tokens, concurrency) - wait_ms(self.prompt_tokens, 1))
+    def extra_wait_ms(self, in_flight: int) -> float:
+        return self._wait_scale * load_delay_ms(self._chosen, in_flight, first_token=True)
 
-    def extra_step_ms(self, concurrency: int, output_tokens: int) -> float:
-        step_ms = self._chosen.step_ms
-        context = self.prompt_tokens + output_tokens
-        return self._step_scale * (step_ms(context, concurrency) - step_ms(context, 1))
+    def extra_step_ms(self, in_flight: int) -> float:
+        return self._step_scale * load_delay_ms(self._chosen, in_flight, first_token=False)
 
     def _set_percentile(self, percentile: float) -> None:
         """A profile's waits and step times are log-normal between runs. Each is put at this percentile of its own."""
