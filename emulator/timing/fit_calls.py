@@ -13,9 +13,9 @@ from emulator.timing.costs import Bursts, CallCost, Escalation
 from emulator.timing.regression import count_terms, fit_costs, log_ratio, log_residuals, predict, spread_of
 
 _LARGEST_BURST = 64
-# A few short runs cannot show how far the share of escalated tokens varies, so the estimate starts from the value of
-# the default pair on training prompts, which counts as this many runs.
-_USUAL_RATE_SPREAD = 0.05
+# A few short runs cannot show how far the share of escalated tokens varies, so the estimate starts from what the
+# default router shows on training prompts. That value counts as this many runs.
+_USUAL_RATE_SPREAD = 0.06
 _USUAL_RATE_SPREAD_RUNS = 10
 
 

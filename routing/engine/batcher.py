@@ -79,7 +79,8 @@ class Batcher:
             try:
                 self._step()
             except Exception as error:  # Such as a MemoryError, which no one request is known to have caused.
-                self._updates += [self._fail(request, error) for request in list(self._scheduler.running)]
+                affected = list(self._scheduler.running) or self._scheduler.waiting[:1]
+                self._updates += [self._fail(request, error) for request in affected]
             return self._updates
 
     def metrics(self) -> EngineMetrics:

@@ -83,7 +83,7 @@ def prepare(resources: Resources) -> PreparedMode:
         prepared = routed.prepare(resources._replace(generation=generation.changed(mode="routed", routing=routing)))
         return prepared._replace(settings=prepared.settings | RunSettings(quality=quality))
     chosen = routed.load_router(resources, generation.models)
-    # Squared, since most of the large model's lead comes from the few tokens that it finds very unlikely.
+    # Squared, so that the middle of the cascade's range takes back only what is over four times less likely.
     strictness = ((quality - _ROUTING_UP_TO) / (1 - _ROUTING_UP_TO)) ** 2
     policy = Cascade(resources.load("small"), resources.load("large"), chosen.router, strictness)
     return PreparedMode(policy, RunSettings(router=chosen.name, quality=quality), chosen.notes)

@@ -163,7 +163,7 @@ def test_a_callback_that_raises_fails_its_own_request_only(tokenizer, fails_at):
     assert (runs[second].status, runs[second].text, model.backend.sequences) == ("complete", "xyz", {})
 
 
-@pytest.mark.parametrize("method", ["open", "forward"])
+@pytest.mark.parametrize("method", ["free_sequences", "open", "forward"])
 def test_running_out_of_memory_fails_the_run_and_the_next_one_works(tokenizer, monkeypatch, method):
     model, batcher = scripted(tokenizer, "Qabc"), Batcher()
 
