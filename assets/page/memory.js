@@ -1,6 +1,7 @@
 // What outlives a reload. Each browser tab has its own copy, and a new tab starts from the latest.
 
 const PREFIX = "tokenpace.1.";
+const LONGEST_SETTLING_MS = 3000;
 const STORES = ["sessionStorage", "localStorage"];
 
 export function recall(name) {
@@ -46,6 +47,12 @@ keep("link", location.search);
 // The rest is called by events that tokenpace/ui/memory.py sets up.
 
 const restored = new Set();
+let onRestored = null;
+/** Gradio's opening events would make a first token late. A slow server must not hold the race back for long, though. */
+export const pageSettled = new Promise((resolve) => {
+  onRestored = resolve;
+  setTimeout(resolve, LONGEST_SETTLING_MS);
+});
 
 export const describeVisit = () => [JSON.stringify({ browser: browserId, link })];
 export const recallForm = (name) => [JSON.stringify(recall(`form.${name}`) ?? {}), null];
@@ -53,7 +60,9 @@ export const recallForm = (name) => [JSON.stringify(recall(`form.${name}`) ?? {}
 /** `data-restored` tells a script that drives the page when it may start to type. */
 export function markRestored(name, count) {
   restored.add(name);
-  document.documentElement.dataset.restored = restored.size >= count;
+  if (restored.size < count) return;
+  document.documentElement.dataset.restored = true;
+  onRestored();
 }
 
 /** Only what differs from the defaults is kept, so a playground started with other flags shows those. */

@@ -1,9 +1,10 @@
 import { Player } from "../player/player.js";
 import { SceneFeed, stopJob, watchServer } from "./feed.js";
+import { pageSettled } from "./memory.js";
 
 /** A player whose scenes come from the server. */
 export function mount({ element, props, trigger, watch }) {
-  const player = new Player(element.firstElementChild, { send: (data) => trigger("submit", data), stopJob });
+  const player = new Player(element.firstElementChild, { send: (data) => trigger("submit", data), stopJob, pageSettled });
   const feed = new SceneFeed();
   const heardFromServer = watchServer(player);
   let lastResult = null;

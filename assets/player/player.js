@@ -28,8 +28,12 @@ export class Player {
   #metersAt = -Infinity;
   #afterPaint = new MessageChannel();
 
-  /** In the playground, `send` reports a click on a chart, and `stopJob` ends the work that feeds the scene. */
-  constructor(host, { send, stopJob } = {}) {
+  /**
+   * In the playground, `send` reports a click on a chart, `stopJob` ends the work that feeds the scene,
+   * and nothing plays by itself before the promise `pageSettled`.
+   */
+  constructor(host, { send, stopJob, pageSettled } = {}) {
+    this.pageSettled = pageSettled;
     this.stopJob = stopJob;
     this.root = el("div", { class: "tp-player" });
     this.transport = new Transport(this);
@@ -168,10 +172,11 @@ export class Player {
   /** The page around the player is busiest just as a scene arrives, which would make the first token late. */
   async #playOnceCalm() {
     const { take } = this;
+    await this.pageSettled;
     while (!this.root.offsetWidth) await new Promise((resolve) => (this.#onVisible = resolve));
     const giveUpAt = performance.now() + 2000;
     // The playground builds itself in spurts once opened, so a short calm proves little there.
-    const wanted = this.stopJob && performance.now() < PAGE_SETTLES_MS ? 3 * CALM_FRAMES : CALM_FRAMES;
+    const wanted = this.pageSettled && performance.now() < PAGE_SETTLES_MS ? 3 * CALM_FRAMES : CALM_FRAMES;
     for (let smooth = 0; smooth < wanted && performance.now() < giveUpAt && !document.hidden; ) {
       const before = performance.now();
       await new Promise(requestAnimationFrame);

@@ -58,14 +58,3 @@ def _mark(event: Event, previous_ms: float) -> Mark | None:
 
 def _one_line(text: str) -> str:
     return text.replace("\n", "⏎")
-
-
-def mark_notes(runs: Sequence[Run]) -> list[str]:
-    notes = {
-        "Underlined tokens were escalated to the large model.": any(run.escalated_tokens() for run in runs),
-        "Green tokens are drafts that the large model accepted.": any(
-            event.source == "draft" for run in runs for event in run.events
-        ),
-    }
-    shown = [note for note, applies in notes.items() if applies]
-    return [" ".join([*shown, "Hover over one for its details."])] if shown else []

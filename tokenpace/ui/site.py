@@ -73,11 +73,5 @@ def offered_pairs(models: ModelPair) -> list[ModelPair]:
     return list(dict.fromkeys([models.changed(large=LIGHT_LARGE_MODEL), models]))
 
 
-def link_query(request: gr.Request, tab: str) -> Mapping[str, str] | None:
-    """The page's query string, if it is meant for this tab."""
-    query = dict(request.query_params)
-    return query if query.get("tab", "emulate") == tab else None
-
-
 def is_on(query: Mapping[str, str], name: str) -> bool:
     return query.get(name, "").lower() in ("1", "true", "yes")

@@ -3,7 +3,7 @@
 import { el, setText } from "../../player/dom.js";
 import { Player } from "../../player/player.js";
 import { stopJob } from "../feed.js";
-import { link, returning } from "../memory.js";
+import { link, pageSettled, returning } from "../memory.js";
 import { relay } from "../relay.js";
 import { BlindTest } from "./blind.js";
 import { Chat } from "./chat.js";
@@ -30,7 +30,7 @@ class EmulateTab {
   constructor(host, workspace) {
     this.workspace = workspace;
     const stage = el("div");
-    this.player = new Player(stage, { stopJob });
+    this.player = new Player(stage, { stopJob, pageSettled });
     this.player.stage.addEventListener("click", ({ target }) => {
       const index = this.player.lanes.findIndex((lane) => lane.element.contains(target));
       if (index >= 0) this.#choose(index);
