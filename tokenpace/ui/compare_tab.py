@@ -89,14 +89,12 @@ class CompareTab:
         opened = form.connect(tab, restored, at_a_link={sides.twin: OWN})
         self._actions = [self._untold, self._send, self._save_trace, self._save_profile]
         shown = [self._stage.player, *self._actions]
-        restored.then(self._show_again, [items, self._untold], shown, **OPENING)
         self._untold.input(self._replay, [items, self._untold], self._stage.player, **QUIET)
         self._send.click(self._send_profile, items, site.handover.outputs, **QUIET)
 
         inputs = {*form.inputs, *own.values(), self._recalibrate, items, site.memory.link}
         starts = [form.button.click, form.fields["prompt"].submit]  # type: ignore[attr-defined]
         gr.on(starts, self._run, inputs, [*shown, items], **LONG_WORK)
-        opened.success(self._run_if_linked, inputs, [*shown, items], **LONG_WORK)
         self._all_modes.click(self._run_all_modes, inputs, [*shown, items], **LONG_WORK)
         sides.button.click(self._race, inputs, [*shown, items], **LONG_WORK)
         arrived = site.handover.receive("compare", self._select, [sides.real, sides.twin])
@@ -108,7 +106,7 @@ class CompareTab:
         choices = [sides.real, sides.twin, items]
         changes = [tab.select, sides.real.change, sides.twin.change]
         gr.on(changes, self._layout, choices, laid_out, trigger_mode="always_last", **OPENING)
-        restored.then(self._layout, choices, laid_out, **OPENING)
+        opened.success(self._resume, inputs, [*shown, *laid_out, items], **LONG_WORK)
 
     def _layout(self, real: str, twin: str, items: SavedItems) -> Updates:
         """The menu is folded away, so a choice that changes what Run does is named beside Run."""
@@ -131,10 +129,10 @@ class CompareTab:
     def _last(self, items: SavedItems) -> _Result:
         return items.latest.get(_NAME, self._opening)
 
-    def _show_again(self, items: SavedItems, with_untold: bool) -> Any:
+    def _show_again(self, items: SavedItems, with_untold: bool) -> Updates:
         result = self._last(items)
         if result is self._opening and not with_untold:
-            return gr.skip()
+            return {}
         scene = result.compared.shown(with_untold)
         scene = scene.changed(id=Scene().id) if result is self._opening else at_rest(scene)
         return {self._stage.player: scene.packed()} | self._offer(result)
@@ -162,8 +160,14 @@ class CompareTab:
     def _run(self, values: Values, request: gr.Request) -> Iterator[Any]:
         yield from self._follow(self._live, _EMPTY, values, request)
 
-    def _run_if_linked(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        yield from self._run(values, request) if self._form.is_autoplay(values) else [gr.skip()]
+    def _resume(self, values: Values, request: gr.Request) -> Iterator[Any]:
+        """As the page opens, a link's run starts, or else the last result comes back."""
+        items: SavedItems = values[self._items]
+        if self._form.is_autoplay(values):
+            yield from self._run(values, request)
+        else:
+            layout = self._layout(values[self._sides.real], values[self._sides.twin], items)
+            yield layout | self._show_again(items, values[self._untold])
 
     def _run_all_modes(self, values: Values, request: gr.Request) -> Iterator[Any]:
         yield from self._follow(self._in_turn, [lane(mode, mode.title()) for mode in MODES], values, request)

@@ -55,13 +55,9 @@ class ServeTab:
         self._try.click(None, js=_TRY_IT)
         site.tabs.select(watch, None, timer, **QUIET)
         gr.on([timer.tick, tab.select], self._requests, None, self._traffic, **OPENING)
-        site.memory.opened.then(
-            lambda link: gr.Timer(active=True) if link.get("tab") == "serve" else gr.skip(),
-            site.memory.link,
-            timer,
-            **OPENING,
-        )
-        if not site.public:
+        if site.public:
+            site.memory.opened.then(_timer_for, site.memory.link, timer, **OPENING)
+        else:
             self._connect_form(tab)
 
     def _add_snippets(self) -> None:
@@ -77,10 +73,13 @@ class ServeTab:
         items = site.menus.state
         form.connect()
         status = [self._now, self._try]
-        site.memory.opened.then(self._in_force, items, [*status, *form.outputs], **OPENING)
+        site.memory.opened.then(self._open, [items, site.memory.link], [*status, *form.outputs, self._timer], **OPENING)
         tab.select(self._status, None, status, **QUIET)
         site.handover.receive("serve", self._receive, [*status, *form.outputs, self._timer])
         gr.on([button.click for button in form.buttons], self._apply, {*form.inputs, items}, status, **QUIET)
+
+    def _open(self, items: SavedItems, link: dict[str, str]) -> Updates:
+        return self._in_force(items) | {self._timer: _timer_for(link)}
 
     def _in_force(self, items: SavedItems) -> Updates:
         return self._form.in_force(items) | self._status()
@@ -123,6 +122,10 @@ class ServeTab:
         warnings = list(dict.fromkeys(record.warning for record in records if record.warning))
         report = Report(summary=traffic_summary(monitor), tables=tables, open=True)
         return Scene(id="serve", notes=warnings, report=report).packed()
+
+
+def _timer_for(link: dict[str, str]) -> Any:
+    return gr.Timer(active=True) if link.get("tab") == "serve" else gr.skip()
 
 
 def _snippet(client: str) -> str:

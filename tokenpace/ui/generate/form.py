@@ -102,9 +102,8 @@ class GenerationForm:
         self._at_a_link = at_a_link or {}
         self.inputs: set[Any] = set(fields.values())
         boxes = [self._dial, self._routing_box, self._drafting_box, self._server_box]
-        self.outputs = [*self.inputs, *boxes, self._pair, self._link_notice]
+        self.outputs = [*self.inputs, *boxes, self._pair, self._notice, self._link_notice]
         opened = restored.then(self._open, {*self.inputs, link}, [*self.outputs, *self._at_a_link], **OPENING)
-        opened.then(self._describe_if_open, {*self.inputs, link}, self._notice, **OPENING)
 
         deciding = [fields[name] for name in ("mode", "by_pace", "by_threshold", "small", "large")]
         sliders = [fields[name] for name in _NUMBER_NAMES]
@@ -207,6 +206,8 @@ class GenerationForm:
         updates[self._link_notice] = " ".join(problems)
         for field, value in given.items():
             updates[field] = updates.get(field, {}) | gr.update(value=value)
+        if query:  # Finding a download's size may ask the Hub, so another tab's notice waits until it is opened.
+            updates[self._notice] = self._describe({**values, **given})
         if query.keys() - {"tab", "__theme"}:
             updates |= self._at_a_link
         return updates
@@ -248,10 +249,6 @@ class GenerationForm:
         generation = Generation(models=site.models).with_options(**options)
         site.check_generation(generation, [prompt])
         return generation
-
-    def _describe_if_open(self, values: Values) -> Any:
-        """Finding a download's size may ask the Hub, so it waits until the tab is opened."""
-        return self._describe(values) if self._own_link(values) else gr.skip()
 
     def _describe(self, values: Values) -> str:
         try:

@@ -21,7 +21,6 @@ from tokenpace.ui.generate.form import GenerationForm
 from tokenpace.ui.generate.what_if_panel import WhatIfPanel
 from tokenpace.ui.jobs import LONG_WORK, Job
 from tokenpace.ui.live import LiveView, failure, lane_so_far, live_notes
-from tokenpace.ui.memory import OPENING
 from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.site import Site
 from tokenpace.ui.stage import Shown, Stage, at_rest
@@ -55,19 +54,22 @@ class GenerateTab:
         restored = site.memory.keep(_NAME, {**form.fields, **what_if.fields, "streaming": self._streaming})
         opened = form.connect(tab, restored)
         outputs = [self._stage.player, self._save]
-        site.memory.opened.then(self._show_again, items, outputs, **OPENING)
         starts = [form.button.click, form.fields["prompt"].submit]  # type: ignore[attr-defined]
         inputs = {*form.inputs, self._streaming, items, site.memory.link}
         gr.on(starts, self._generate, inputs, [*outputs, items], **LONG_WORK)
-        opened.success(self._generate_if_linked, inputs, [*outputs, items], **LONG_WORK)
+        opened.success(self._resume, inputs, [*outputs, items], **LONG_WORK)
 
     def _show_again(self, items: SavedItems) -> Any:
         if not (result := items.latest.get(_NAME)):
             return gr.skip()
         return {self._stage.player: at_rest(result.scene).packed()} | self._offer(result.run)
 
-    def _generate_if_linked(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        yield from self._generate(values, request) if self._form.is_autoplay(values) else [gr.skip()]
+    def _resume(self, values: Values, request: gr.Request) -> Iterator[Any]:
+        """As the page opens, a link's run starts, or else the last result comes back."""
+        if self._form.is_autoplay(values):
+            yield from self._generate(values, request)
+        else:
+            yield self._show_again(values[self._site.menus.state])
 
     def _generate(self, values: Values, request: gr.Request) -> Iterator[Any]:
         items: SavedItems = values[self._site.menus.state]

@@ -62,7 +62,7 @@ class MeasureForm:
     def more(self) -> None:
         site = self._site
         sweeps: dict[str, Any] = {"max_lines": 1, "visible": not site.public}
-        with section("More") as self._more, gr.Row(elem_classes="tp-groups"):
+        with section("More"), gr.Row(elem_classes="tp-groups"):
             with gr.Column(min_width=290):
                 self._add_prompts()
             with gr.Column(min_width=290):
@@ -114,14 +114,16 @@ class MeasureForm:
         source, text = self._prompts["prompt_source"], self._prompts["prompts"]
         deciding = [self._target, self._mode, source]
         boxes = [self._endpoint_box, self._connection_box, self._load_box, self._upload]
-        laid_out = [*boxes, self._mode, text, self._notice]
+        self.laid_out = [*boxes, self._mode, text, self._notice]
         changes = [tab.select, *(each.change for each in deciding)]  # type: ignore[attr-defined]
-        gr.on(changes, self._layout, deciding, laid_out, trigger_mode="always_last", **OPENING)
+        gr.on(changes, self._layout, deciding, self.laid_out, trigger_mode="always_last", **OPENING)
         restored = self._site.memory.keep("measure", kept)
-        restored.then(self._layout, deciding, laid_out, **OPENING)
         self._prompt_file.upload(self._read_prompt_file, self._prompt_file, [source, text], **QUIET)
         self._site.handover.receive("prompts", self._receive_prompts, [source, text])
         return restored
+
+    def layout(self, values: Values) -> Updates:
+        return self._layout(values[self._target], values[self._mode], values[self._prompts["prompt_source"]])
 
     def plan(self, values: Values) -> Plan:
         given = self._prompts.read(values)

@@ -77,7 +77,8 @@ class MeasureTab:
 
         player = self._stage.player
         shown = [player, *self._actions]
-        form.connect(tab).then(self._show_again, items, shown, **OPENING)
+        restored = form.connect(tab)
+        restored.then(self._resume, {*form.inputs, items}, [*shown, *form.laid_out], **OPENING)
         form.button.click(self._measure, {*form.inputs, items}, [*shown, items], **LONG_WORK)
         arrived = site.handover.receive("measure", self._note_import, [items])
         arrived.success(self._import, {*form.limit_inputs, items}, shown, **LONG_WORK)
@@ -118,9 +119,12 @@ class MeasureTab:
         shown[self._number] |= gr.update(value=result.typical + 1)
         return shown | {self._stage.player: scene}
 
-    def _show_again(self, items: SavedItems) -> Any:
-        result = items.latest.get(_NAME)
-        return self._show(result, at_rest(result.scene(result.typical)).packed()) if result else gr.skip()
+    def _resume(self, values: Values) -> Updates:
+        """As the page opens, the last result comes back."""
+        shown = self._form.layout(values)
+        if result := values[self._items].latest.get(_NAME):
+            shown |= self._show(result, at_rest(result.scene(result.typical)).packed())
+        return shown
 
     def _follow(
         self, work: Callable[[Job], Iterator[Shown]], items: SavedItems, request: gr.Request, rationed: bool
