@@ -106,7 +106,7 @@ def test_a_routed_run_races_its_told_twin_and_closes_the_loop(visit, tmp_path):
     unfold(page, "More")
     check_axe(page)
     press(page, "Send the profile to Emulate")
-    expect(lane(page, "emulate")).to_contain_text("first word 0.07 s")
+    expect(lane(page, "emulate")).to_contain_text("first word 70 ms")
 
 
 def test_run_it_for_real_holds_a_lanes_pace_beside_its_emulation(visit, tmp_path):
@@ -128,7 +128,7 @@ def test_all_four_modes_race_from_a_link_whose_unknown_parts_are_named(visit, tm
     expect(shown(page, re.compile("share was left out.*colour"))).to_be_visible()
     expect(control(page, "Prompt")).to_have_value(prompt)
     unfold(page, "More")
-    choose(page, "Draft length", "2")
+    choose(page, "Draft length", "3")
     unfold(page, "Race all four modes")
     press(page, "Run all four")
     for mode in ("large", "speculative", "routed", "small"):

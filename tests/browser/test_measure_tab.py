@@ -129,7 +129,7 @@ def test_the_local_engine_is_put_under_load_and_a_load_not_reached_says_so(visit
     unfold(page, "More")
     fill(page, "Max tokens", 8)
     fill(page, "Requests at each load", 3)
-    page.get_by_label("Requests at once").fill("8")
+    page.get_by_label("Requests at once").first.fill("8")
     press(page, "Measure")
     expect(shown(page, "3 of 3 requests finished")).to_be_visible(timeout=LOADING_MS)
     expect(shown(page, "(8 asked)")).to_be_visible()

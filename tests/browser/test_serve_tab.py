@@ -65,7 +65,7 @@ def test_it_has_the_commands_faults_cap_key_and_upstream(visit, own_playground, 
     control(page, "Callers must send a key").check()
     fill(page, "The callers' key", "caller-secret")
     press(page, "Serve these settings")
-    expect(shown(page, "the first word after 0.02 s, then 500 tokens/s")).to_be_visible()
+    expect(shown(page, "the first word after 20 ms, then 500 tokens/s")).to_be_visible()
     assert [ask(own_playground, key).status_code for key in ("", "caller-secret")] == [401, 429]
 
     reload(page, "serve")
