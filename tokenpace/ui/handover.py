@@ -2,8 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import gradio as gr
 from gradio.events import Dependency
@@ -18,10 +19,11 @@ FileKind = Literal["votes", "script", "text", "prompts"]
 _HOMES: dict[FileKind, TabName] = {"votes": "emulate", "script": "emulate", "text": "emulate", "prompts": "measure"}
 
 
-class _Sent(NamedTuple):
-    content: Any
+@dataclass(frozen=True)
+class _Sent:
+    content: Any = field(hash=False)
     id: str
-    """Gradio reports only a change, and the same thing may be sent twice."""
+    """Gradio tells a change by the hash. The same thing may be sent twice, and a profile has no hash."""
 
 
 class Handover:
