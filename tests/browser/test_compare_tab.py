@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from emulator.records.trace import save_trace
+from tests import tiny
 from tests.browser.conftest import (
     LOADING_MS,
     cells,
@@ -17,6 +19,7 @@ from tests.browser.conftest import (
     press,
     reach,
     reload,
+    running_playground,
     unfold,
 )
 from tests.browser.tabs import (
@@ -140,3 +143,21 @@ def test_all_four_modes_race_from_a_link_whose_unknown_parts_are_named(visit, tm
     open_figures(page)
     written_by = cells(page, "The four modes", "Speculative")[-1]
     assert drafted and written_by == f"{len(drafted) / runs[2].metrics.output_tokens:.0%} drafts"
+
+
+def test_in_public_a_stored_run_gets_a_twin_only_on_the_owners_models(visit, tmp_path):
+    small, large = (tiny.save_model(tmp_path / name, seed=seed) for seed, name in enumerate(("small", "large")))
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "TOKENPACE_CACHE": str(tmp_path / "cache")}
+    with running_playground("--public", "--small", small, "--large", large, **offline) as url:
+        page = visit(url, tab="compare", prompt="Hello", mode="small", max_tokens=8, autoplay=1)
+        [run] = saved_runs(page, tmp_path / "own.json")
+        unfold(page, "Use a saved run or profile")
+        for name, stored in {"fp32": run.changed(precision="fp32"), "int8": run}.items():
+            save_trace([stored], tmp_path / f"{name}.json")
+            drop(page, tmp_path / f"{name}.json")
+            expect(page.get_by_label("Saved run")).to_have_value(re.compile(name))
+            expect(shown(page, "It has no twin yet")).to_be_visible()
+            expect(alert(page)).to_have_count(0)
+            press(page, "Race")
+            expect(shown(page, ERROR if stored is run else "only for runs of its own models")).to_be_visible()
+        page.close()

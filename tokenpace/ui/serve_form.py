@@ -121,10 +121,10 @@ class ServeForm:
             api=gr.Dropdown(apis, value="", label="Upstream API"),
         )
         upstream_key = gr.Textbox(
-            label="Upstream key", type="password", placeholder=f"The one in force, or {KEY_VARIABLE}"
+            label="Upstream key", type="password", placeholder=f"Empty: the last, or {KEY_VARIABLE}"
         )
         self._requires_key = gr.Checkbox(label="Callers must send a key")
-        required_key = gr.Textbox(label="The callers' key", type="password", placeholder="The one in force")
+        required_key = gr.Textbox(label="The callers' key", type="password", placeholder="Empty: the last one given")
         self._keys = Fields(upstream=upstream_key, required=required_key)
 
     def _source_key(self, items: SavedItems) -> str:
