@@ -25,6 +25,17 @@ def duration(ms: float | None) -> str:
     return f"{ms:,.{0 if ms >= 100 or ms == 0 else 1 if ms >= 10 else 2}f} ms"
 
 
+def three_figures(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
+def seconds(ms: float) -> str:
+    """For a sentence, where `duration` is for a table."""
+    if ms < 99.5:
+        return f"{ms:.0f} ms"
+    return f"{three_figures(round(ms / 1000, 2))} s"
+
+
 def rate(tokens_per_s: float | None) -> str:
     return ABSENT if tokens_per_s is None else f"{tokens_per_s:,.1f}"
 

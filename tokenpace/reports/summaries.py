@@ -9,8 +9,7 @@ from emulator.analysis.load import Level
 from emulator.records.run import Run
 from emulator.timing.profile import Profile
 from emulator.timing.schedule import expected_metrics
-from tokenpace.reports.formatting import short_name
-from tokenpace.studio.race import seconds, three_figures
+from tokenpace.reports.formatting import seconds, short_name, three_figures
 
 _CLOSE_PCT = 10
 _PROMPT_TOKENS = 100

@@ -3,7 +3,7 @@
 from emulator.estimates.estimate import Estimate
 from emulator.estimates.notes import context_notes
 from emulator.estimates.request import RUNTIME_NAMES
-from tokenpace.studio.race import seconds, three_figures
+from tokenpace.reports.formatting import seconds, three_figures
 from tokenpace.studio.setup import LaneSetup, SpeedRange
 
 USUAL_HARDWARE = {"device": "NVIDIA RTX 4090", "model": "Llama 3.1 8B"}

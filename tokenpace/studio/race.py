@@ -6,7 +6,7 @@ from typing import Any
 from emulator.errors import InputError
 from emulator.records.run import Run
 from emulator.timing.profile import Profile
-from tokenpace.reports.formatting import short_name
+from tokenpace.reports.formatting import seconds, short_name, three_figures
 from tokenpace.reports.one_run import text_figures
 from tokenpace.studio.scene import Band, Report, Scene
 from tokenpace.studio.scenes import run_lane
@@ -37,16 +37,6 @@ def race(runs: Sequence[Run], **parts: Any) -> Scene:
 
 def lane_name(index: int) -> str:
     return f"emulate-{index + 1}" if index else "emulate"
-
-
-def three_figures(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,.10g}"
-
-
-def seconds(ms: float) -> str:
-    if ms < 99.5:
-        return f"{ms:.0f} ms"
-    return f"{three_figures(round(ms / 1000, 2))} s"
 
 
 def describe_timing(run: Run) -> str:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from emulator.errors import InputError, TokenpaceError
 from emulator.estimates.estimate import estimate
 from emulator.timing.profile import Profile
+from tokenpace.reports.formatting import seconds, three_figures
 from tokenpace.studio.display import DisplayPolicy, Look
 from tokenpace.studio.hardware import describe_memory, with_estimate
-from tokenpace.studio.race import seconds, three_figures
 from tokenpace.studio.samples import SAMPLES
 from tokenpace.studio.setup import LANE_LETTERS, Label, LaneSetup, Setup
 from tokenpace.ui.emulate.draft import Draft, LaneDraft, estimate_request
