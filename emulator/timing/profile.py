@@ -119,7 +119,7 @@ class Profile(Settings):
         return self.changed(ttft_ms=ttft_ms, prefill_tps=None, prefill_curve_ms=0, depth_prefill_ms=0)
 
     def extrapolations(self, prompt_tokens: int, concurrency: float = 1) -> list[str]:
-        """A warning for each condition that lies outside the runs that the profile was fitted on."""
+        """A warning for each condition that lies outside those that the profile was fitted or estimated for."""
         warnings = []
         for key, name, value in (
             ("prompt_tokens", "prompt lengths", prompt_tokens),
@@ -128,7 +128,7 @@ class Profile(Settings):
             least, most = self.fitted_ranges.get(key, (round(value), round(value)))
             if not 0.8 * least <= round(value) <= 1.2 * most:
                 seen = f"{least:,}" if least == most else f"{least:,} to {most:,}"
-                warnings.append(f"The profile was fitted on {name} of {seen}, so {round(value):,} is an extrapolation.")
+                warnings.append(f"The profile covers {name} of {seen}, so {round(value):,} is an extrapolation.")
         return warnings
 
 

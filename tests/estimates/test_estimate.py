@@ -216,3 +216,9 @@ def test_the_command_words_a_misfit_a_correction_a_budget_and_a_mistake(cli, res
     assert "Qwen3 8B" in cli("estimate", "--list", "models").out
     mistake = cli("estimate", "--params-b", 8, "--device", "rtx 4095")
     assert mistake.status == 2 and "RTX 4090" in mistake.err
+
+
+def test_emulating_a_saved_estimate_says_that_the_model_does_not_fit(cli, tmp_path):
+    path = tmp_path / "estimate.json"
+    tokenpace.save_profile(estimate(**LLAMA, device="m1 air", prompt_tokens=128_000).profile(), path)
+    assert "It does not fit" in cli("emulate", "--profile", path, "--text", "Hello", "--instant").err

@@ -28,6 +28,9 @@ ProfileOption = Annotated[
 
 def profile_from_flags(name: str | None, ttft_ms: float | None, prefill_tps: float | None, **others: Any) -> Profile:
     profile = load_profile(name) if name else Profile()
+    if not profile.fitted_on:  # An estimate's notes say what the figures assume, such as a model that does not fit.
+        for note in profile.notes:
+            say(f"Note: {note}")
     if prefill_tps is not None:
         profile = profile.changed(prefill_tps=prefill_tps, ttft_ms=0, prefill_curve_ms=0)
     if ttft_ms is not None:
