@@ -12,6 +12,14 @@ expect.set_options(timeout=20_000)
 LOADING_MS = 300_000
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With several workers, one takes all of these, so that they share a playground."""
+    for item in items:
+        if item.path.is_relative_to(ROOT / "tests" / "browser"):
+            item.add_marker(pytest.mark.xdist_group("browser"))
+
+
 @contextmanager
 def running_playground(*flags, **environment):
     port = free_port()

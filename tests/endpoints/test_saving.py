@@ -76,7 +76,11 @@ def test_the_finished_runs_outlive_a_signal(scripted, tmp_path, name):
 
     server = scripted(reply=reply)
     flags = ["--model", "m", "--repeat", "9", "--warmup", "0", "--out", tmp_path / "a.json"]
-    with subprocess.Popen([*TOKENPACE, "measure", server.url, *flags], stdout=subprocess.DEVNULL) as process:
+    command = [*TOKENPACE, "measure", server.url, *flags]
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the command would ignore it too.
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    signal.signal(signal.SIGHUP, inherited)
+    with process:
         assert third_came.wait(60)
         process.send_signal(getattr(signal, name))
     [saved] = tmp_path.glob("a*")

@@ -175,3 +175,11 @@ def test_ctrl_c_keeps_the_turns_that_were_played(cli, monkeypatch):
     done = cli("emulate", "--conversation", "search", "--json")
     assert (done.status, len(json.loads(done.out)["turns"]), len(done.runs)) == (1, 1, 2)
     assert "Stopped after 1 of 2 turns" in done.err
+
+
+def test_exporting_a_conversation_says_that_only_its_model_calls_are_played(cli, tmp_path):
+    trace = tmp_path / "search.json"
+    cli("emulate", "--conversation", "search", "--instant", "--out", trace)
+    exported = cli("export", trace, "--out", tmp_path / "search.csv")
+    assert exported.status == 0
+    assert "Only the model calls of search.json are used" in exported.err

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import tokenpace
 from emulator.timing import presets as shipped
 from tokenpace.cli.terminal import progress_display, say, show_lines, warn, writable
 from tokenpace.reports.profiles import describe_profile
@@ -28,11 +27,16 @@ def export(
     dark: Annotated[bool, Option("--dark", rich_help_panel="Video")] = False,
 ) -> None:
     """Turn runs into a page that plays offline, a video, or a table."""
+    from emulator.importers.detect import import_calls
     from tokenpace.studio.exporting import export as exporting
     from tokenpace.studio.links import setup_from_link
 
     video = exporting.VideoSettings.checked(width=width, height=height, fps=fps, dark=dark)
-    runs = setup_from_link(trace).runs() if trace.startswith(("http://", "https://")) else tokenpace.import_runs(trace)
+    if trace.startswith(("http://", "https://")):
+        runs = setup_from_link(trace).runs()
+    else:
+        runs, left_out = import_calls(trace)
+        warn(left_out)
     look = _given(frame=frame, waiting=waiting, markdown=markdown, prompt=prompt)
     for run in runs[:MAX_LANES]:
         run.settings["look"] = dict(look_of(run).changed(**look))

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from emulator.errors import InputError
 from emulator.files.reading import read_text
-from emulator.importers.detect import import_runs
+from emulator.importers.detect import import_calls
 from emulator.records.run import Run
 from emulator.timing import profile as profile_format
 from emulator.timing.presets import presets
@@ -78,8 +78,8 @@ class SavedItems:
         if f'"{profile_format.FORMAT}"' in read_text(path)[:100_000]:
             profile = read_profile(path)
             return self.add(profile.name, profile)
-        if not (runs := import_runs(path)):
-            raise InputError(f"{path.name} has no runs.")
+        runs, warnings = import_calls(path)
+        runs[0].notes = [*warnings, *runs[0].notes]
         return self.add(path.name, runs)
 
     def get(self, key: str) -> Item:
