@@ -10,7 +10,7 @@ from emulator.measuring.endpoint_target import EndpointTarget
 from emulator.measuring.plan import Plan
 from emulator.records.run import Run, RunSettings
 from emulator.text.prompts import DEFAULT_PROMPT, sample_prompts
-from routing.calibration import machine_profile
+from routing.calibration import SHARED_CALIBRATION_NOTE, machine_profile
 from routing.engine.engine import Engine
 from routing.machine import describe_machine
 from routing.settings import LARGE_MODEL, LIGHT_LARGE_MODEL, SMALL_MODEL, Generation
@@ -33,6 +33,8 @@ def record_twin(generation: Generation) -> None:
     """Compare opens on this: the routed run whose told twin has the median error, and that twin's profile."""
     engine = Engine.shared(generation.with_options(mode="routed"))
     profile = machine_profile(engine, refresh=True)
+    if SHARED_CALIBRATION_NOTE in profile.notes:
+        raise SystemExit("The calibration shared the processor with other work. Run this on a quiet machine.")
 
     def error_pct(run: Run) -> float:
         comparison = tokenpace.compare([run], profile)
