@@ -18,14 +18,13 @@ from tokenpace.cli.terminal import deliver, format_table, say, show_event, warn
 from tokenpace.reports.formatting import duration
 from tokenpace.reports.turns import race_table, turn_table, waterfalls
 from tokenpace.reports.waterfall import one_line
-
-_MOST_LANES = 4
+from tokenpace.studio.setup import MAX_LANES
 
 
 def emulated_lanes(source: str, profiles: Sequence[tuple[str, Profile]], **options: Any) -> list[Trace]:
     """A lane for each named profile. `options` are those of `emulate_conversation`."""
-    if len(profiles) > _MOST_LANES:
-        raise InputError(f"A race takes up to {_MOST_LANES} profiles; got {len(profiles)}.")
+    if len(profiles) > MAX_LANES:
+        raise InputError(f"A race takes up to {MAX_LANES} profiles; got {len(profiles)}.")
     conversation = load_conversation(source)
     if conversation.description:
         say(f"{conversation.description}\n")

@@ -9,12 +9,12 @@ from emulator.errors import InputError
 from emulator.timing.profile import Profile
 from tokenpace.reports.serving import FAULT_NAMES
 from tokenpace.server.settings import FAULTS, ServerSettings
+from tokenpace.server.upstream.client import ANY_MODEL
 from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.site import Site
 from tokenpace.ui.widgets import QUIET, Fields, Updates, Values, hint, open_slider, section
 
 _SLIDERS = "sliders"
-_ANY_MODEL = "*"
 
 
 class ServeForm:
@@ -89,7 +89,7 @@ class ServeForm:
             shown[self._faults[kind]] = round(100 * settings.faults.get(kind, 0), 10)
         return shown | {
             self._upstream["url"]: upstream.url if upstream else "",
-            self._upstream["model"]: upstream.model if upstream and upstream.model != _ANY_MODEL else "",
+            self._upstream["model"]: upstream.model if upstream and upstream.model != ANY_MODEL else "",
             self._upstream["api"]: (upstream and upstream.api) or "",
             self._requires_key: bool(settings.api_key.get_secret_value()),
         }
@@ -149,7 +149,7 @@ class ServeForm:
         # A key stays with the URL that it was given for.
         kept = current.key if current and current.url == given["url"] else key_from_environment()
         key = values[self._keys["upstream"]] or kept
-        return Endpoint.checked(url=given["url"], model=given["model"] or _ANY_MODEL, api=given["api"] or None, key=key)
+        return Endpoint.checked(url=given["url"], model=given["model"] or ANY_MODEL, api=given["api"] or None, key=key)
 
     def _required_key(self, values: Values) -> str:
         if not values[self._requires_key]:
