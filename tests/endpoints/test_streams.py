@@ -18,6 +18,8 @@ CALL = [{"index": 0, "function": {"name": "look_up", "arguments": ""}}]
 AWKWARD = (
     '\ufeff: hi\r\rdata:{"choices":[{"delta":\r\ndata: {"content":"雪\u2028\u0085"}}]}\r\rid: 1\nretry: 5\n\n'.encode()
 )
+CUT = 'data: {"choices":[{"delta":{"content":"é"}}]}\n\n'.encode()
+WHOLE_CALL = [{"index": 0, "id": "t", "type": "function", "function": {"name": "look_up", "arguments": '{"q":1}'}}]
 ANTHROPIC = [
     (5, sse({"type": "message_start", "message": {"usage": {"input_tokens": 3, "cache_read_input_tokens": 9}}})),
     (20, b'event: ping\ndata: {"type": "ping"}\n\n'),
@@ -53,10 +55,14 @@ CASES = {
     ),
     "a byte order mark": ([(5, b"\xef\xbb\xbf" + sse(delta(content="a")) + END)], {"text": "a"}),
     "comments and empty events": (
-        [(0, b": wait\n\nevent: ping\n\ndata:\n\ndata\n\nDATA: no\n\n"), (40, sse(delta(content="a")) + END)],
+        [(0, b":\n\n: wait\n\nevent: ping\n\ndata:\n\ndata\n\nDATA: no\n\n"), (40, sse(delta(content="a")) + END)],
         {"status": "complete", "ttft_ms": 40},
     ),
     "no [DONE]": ([(5, sse(delta(content="a"), delta("stop")))], {"status": "complete"}),
+    "a character that two reads share": (
+        [(5, CUT[: CUT.index(b"\xc3") + 1]), (45, CUT[CUT.index(b"\xc3") + 1 :] + END)],
+        {"status": "complete", "text": "é", "ttft_ms": 45},
+    ),
     "a cut surrogate pair": ([(5, sse(delta(content="\ud83e"), delta(content="\udd9c")) + END)], {"text": "🦜"}),
     "late usage": (
         [(10, sse(delta(content="a b c"))), (60, sse(delta(content=" d e f"), delta("stop"))), (900, sse(USAGE))],
@@ -68,6 +74,14 @@ CASES = {
     ),
     "malformed": ([(5, sse(delta(content="a"), '{"cho') + END)], {"status": "failed", "text": "a"}),
     "no end": ([(5, sse(delta(content="a")) + b"data: [DONE]\n")], {"status": "incomplete", "text": "a"}),
+    "closed between events": (
+        [(5, sse(delta(content="a"))), (15, sse(delta(content=" b")))],
+        {"status": "incomplete", "text": "a b"},
+    ),
+    "a whole call and no text": (
+        [(30, sse(delta(tool_calls=WHOLE_CALL))), (80, sse(delta("tool_calls"), "[DONE]"))],
+        {"status": "complete", "text": "", "ttft_ms": 30, "e2e_ms": 30, "finish_reason": "tool_calls"},
+    ),
     "tool call": ([(30, sse(delta(tool_calls=CALL)) + END)], {"text": "", "ttft_ms": 30, "first_answer_ms": None}),
     "anthropic": (
         ANTHROPIC,

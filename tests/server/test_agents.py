@@ -4,9 +4,11 @@ import json
 import math
 import subprocess
 import time
+from datetime import datetime
 from pathlib import Path
 
 import anthropic
+import jsonschema
 import ollama
 import openai
 import pytest
@@ -76,6 +78,47 @@ def test_allowed_tools_call_the_one_that_is_allowed_and_then_answer(gpt):
     assert chat_loop(gpt, tools=NESTED, tool_choice=choice) == [[("function", "second")]]
     choice = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "second"}]}
     assert responses_loop(gpt, tools=FLAT, tool_choice=choice) == [("function_call", "second")]
+
+
+BOUNDED = {
+    "definitions": {"Shelf": {"type": "object", "properties": {"row": {"minimum": 40}}, "required": ["row"]}},
+    "type": "object",
+    "properties": {
+        "shelf": {"$ref": "#/definitions/Shelf"},
+        "cover": {"anyOf": [{"enum": ["cloth", "paper"]}, {"type": "null"}]},
+        "title": {"type": "string", "minLength": 20},
+        "authors": {"type": "array", "items": {"type": "string"}, "minItems": 3, "uniqueItems": True},
+        "copies": {"type": "integer", "exclusiveMinimum": 6},
+        "fine": {"type": "number", "maximum": 0.5},
+        **{name: {"type": "string", "format": name} for name in ("date", "date-time", "email", "uuid")},
+    },
+    "additionalProperties": False,
+}
+BOUNDED["required"] = list(BOUNDED["properties"])
+
+
+def test_a_calls_arguments_meet_their_bounds_formats_and_references_in_each_api(server, gpt):
+    lend = {"name": "lend", "parameters": BOUNDED}
+    tools = [{"type": "function", "function": lend}]
+    [choice] = gpt.chat.completions.create(model="m", messages=HI, tools=tools, tool_choice="required").choices
+    response = gpt.responses.create(model="m", input="Hi", tools=[{"type": "function", "strict": False, **lend}])
+    message = anthropic.Anthropic(base_url=server.url, api_key="any").messages.create(
+        model="m", messages=HI, max_tokens=900, tools=[{"name": "lend", "input_schema": BOUNDED}]
+    )
+    assert (choice.finish_reason, response.status, message.stop_reason) == ("tool_calls", "completed", "tool_use")
+    texts = [choice.message.tool_calls[0].function.arguments, response.output[0].arguments]
+    for arguments in [*map(json.loads, texts), message.content[0].input]:
+        jsonschema.validate(arguments, BOUNDED, format_checker=jsonschema.FormatChecker())
+        assert datetime.fromisoformat(arguments["date-time"]).tzinfo
+
+
+@pytest.mark.parametrize(("exact", "limit", "reason"), [(False, 32_000, "end_turn"), (True, 450, "max_tokens")])
+def test_the_limit_that_anthropic_requires_is_a_ceiling_unless_lengths_are_exact(start_server, exact, limit, reason):
+    claude = anthropic.Anthropic(base_url=start_server(exact_length=exact).url, api_key="any")
+    with claude.messages.stream(model="m", messages=HI, max_tokens=limit) as stream:
+        message = stream.get_final_message()
+    assert message.stop_reason == reason
+    assert message.usage.output_tokens == limit if exact else message.content[0].text == PROSE
 
 
 def test_a_custom_tool_gets_a_custom_call_that_fits_its_grammar(gpt):
