@@ -99,7 +99,7 @@ def _parse(name: str, limit: float | str) -> MetricLimit:
 def _check_failures(budget: MetricLimit, counts: RequestCounts) -> BudgetResult:
     if not counts.known:
         return _unknown(budget, "This summary does not say how many requests failed. Give the full results.")
-    return _measured(budget, 100 * counts.failed / max(counts.ended, 1))
+    return _measured(budget, counts.failed_pct)
 
 
 def _check_percentile(budget: MetricLimit, runs: Sequence[Run], complete: int, too_slow: int) -> BudgetResult:

@@ -31,6 +31,10 @@ class RequestCounts(NamedTuple):
     def ended(self) -> int:
         return self.complete + self.failed
 
+    @property
+    def failed_pct(self) -> float:
+        return 100 * self.failed / max(self.ended, 1)
+
 
 def groups_of(runs: Sequence[Run]) -> list[RunGroup]:
     groups = []

@@ -15,7 +15,9 @@ _POINTS_WITHOUT_EVENTS = 50
 _FAILED = ("failed", "incomplete")
 
 
-class Interval(NamedTuple):
+class Flight(NamedTuple):
+    """A request, from when it was sent until it ended."""
+
     start_ms: float
     end_ms: float
     run: Run
@@ -40,8 +42,8 @@ class WhenFull(NamedTuple):
 class InFlight:
     """A count that steps up at each start and down at each end."""
 
-    def __init__(self, spans: Sequence[Interval]) -> None:
-        edges = sorted(edge for span in spans for edge in ((span.start_ms, 1), (span.end_ms, -1)))
+    def __init__(self, flights: Sequence[Flight]) -> None:
+        edges = sorted(edge for flight in flights for edge in ((flight.start_ms, 1), (flight.end_ms, -1)))
         self._times = [t_ms for t_ms, _ in edges]
         self._counts = list(accumulate(change for _, change in edges))
         steps = zip(self._counts, self._times, self._times[1:], strict=False)
@@ -64,35 +66,35 @@ def mean_in_flight(area: float, duration: float) -> float:
     return max(1, round(area / duration, 2)) if duration > 0 else 1
 
 
-def intervals_of(runs: Sequence[Run], starts_ms: Sequence[float | None] | None = None) -> list[Interval]:
+def flights_of(runs: Sequence[Run], starts_ms: Sequence[float | None] | None = None) -> list[Flight]:
     starts_ms = starts_ms or [run.started_at_ms for run in runs]
-    spans = [
-        Interval(start, start + run.duration_ms, run)
+    flights = [
+        Flight(start, start + run.duration_ms, run)
         for run, start in zip(runs, starts_ms, strict=True)
         if start is not None
     ]
-    return sorted((span for span in spans if span.end_ms > span.start_ms), key=lambda span: span.start_ms)
+    return sorted((flight for flight in flights if flight.end_ms > flight.start_ms), key=lambda flight: flight.start_ms)
 
 
-def busy_periods(spans: Sequence[Interval]) -> list[list[Interval]]:
-    """Sorted spans, cut wherever nothing is in flight."""
-    periods: list[list[Interval]] = []
+def busy_periods(flights: Sequence[Flight]) -> list[list[Flight]]:
+    """Sorted flights, cut wherever nothing is in flight."""
+    periods: list[list[Flight]] = []
     busy_until = -math.inf
-    for span in spans:
-        if span.start_ms >= busy_until:
+    for flight in flights:
+        if flight.start_ms >= busy_until:
             periods.append([])
-        periods[-1].append(span)
-        busy_until = max(busy_until, span.end_ms)
+        periods[-1].append(flight)
+        busy_until = max(busy_until, flight.end_ms)
     return periods
 
 
-def delivered_when_full(spans: Sequence[Interval]) -> WhenFull:
+def delivered_when_full(flights: Sequence[Flight]) -> WhenFull:
     """For a fixed number in flight: the output while they were all there, and their mean number meanwhile."""
-    full = math.ceil(REACHED * InFlight(spans).peak)
+    full = math.ceil(REACHED * InFlight(flights).peak)
     parts = []
     prefilled = []
     area = full_ms = 0.0
-    for period in busy_periods(spans):
+    for period in busy_periods(flights):
         in_flight = InFlight(period)
         if in_flight.peak >= full:
             start_ms, end_ms = in_flight.while_at_least(full)
@@ -101,8 +103,8 @@ def delivered_when_full(spans: Sequence[Interval]) -> WhenFull:
             # One short reply can end the full time before the others are under way. So the time runs on to
             # whichever later end gives the best rate, which is never more than was really delivered.
             # It never ends before a request that failed: the wait for one is time spent.
-            end_ms = max([end_ms, *(span.end_ms for span in period if span.run.status in _FAILED)])
-            ends_ms = [span.end_ms for span in period if span.end_ms >= end_ms]
+            end_ms = max([end_ms, *(flight.end_ms for flight in period if flight.run.status in _FAILED)])
+            ends_ms = [flight.end_ms for flight in period if flight.end_ms >= end_ms]
             choices = zip(delivered(period, start_ms, ends_ms), ends_ms, strict=True)
             best, until_ms = max(choices, key=lambda choice: choice[0].tokens / choice[0].ms)
             parts.append(best)
@@ -110,12 +112,12 @@ def delivered_when_full(spans: Sequence[Interval]) -> WhenFull:
     return WhenFull(total(parts), area / full_ms, prefilled)
 
 
-def delivered(spans: Sequence[Interval], start_ms: float, ends_ms: Sequence[float]) -> list[Delivered]:
+def delivered(flights: Sequence[Flight], start_ms: float, ends_ms: Sequence[float]) -> list[Delivered]:
     """The output from one time to each of some later ones. That of a failed request is no output."""
-    output = sorted(point for span in spans if span.run.status not in _FAILED for point in _output(span))
+    output = sorted(point for flight in flights if flight.run.status not in _FAILED for point in _output(flight))
     times = [t_ms for t_ms, _ in output]
     tokens = [0, *accumulate(count for _, count in output)]
-    before = tokens[bisect_right(times, start_ms)] if start_ms > spans[0].start_ms else 0
+    before = tokens[bisect_right(times, start_ms)] if start_ms > flights[0].start_ms else 0
     return [Delivered(tokens[bisect_right(times, end_ms)] - before, end_ms - start_ms) for end_ms in ends_ms]
 
 
@@ -123,10 +125,10 @@ def total(parts: Sequence[Delivered]) -> Delivered:
     return Delivered(sum(part.tokens for part in parts), sum(part.ms for part in parts))
 
 
-def _output(span: Interval) -> Iterable[tuple[float, float]]:
-    if span.run.events:
-        return ((span.start_ms + event.t_ms, event.tokens) for event in span.run.events)
-    metrics = span.run.metrics
+def _output(flight: Flight) -> Iterable[tuple[float, float]]:
+    if flight.run.events:
+        return ((flight.start_ms + event.t_ms, event.tokens) for event in flight.run.events)
+    metrics = flight.run.metrics
     step_ms = ((metrics.e2e_ms or 0) - (metrics.ttft_ms or 0)) / _POINTS_WITHOUT_EVENTS
     tokens = metrics.output_tokens / _POINTS_WITHOUT_EVENTS
-    return ((span.end_ms - index * step_ms, tokens) for index in range(_POINTS_WITHOUT_EVENTS))
+    return ((flight.end_ms - index * step_ms, tokens) for index in range(_POINTS_WITHOUT_EVENTS))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pydantic import Field
 from tokenpace.emulator.analysis import in_flight
 from tokenpace.emulator.analysis.groups import RunGroup, count_requests, groups_of
-from tokenpace.emulator.analysis.in_flight import REACHED, Delivered, InFlight, Interval, intervals_of, mean_in_flight
+from tokenpace.emulator.analysis.in_flight import REACHED, Delivered, Flight, InFlight, flights_of, mean_in_flight
 from tokenpace.emulator.records.measured import Load
 from tokenpace.emulator.records.run import Metrics, Run
 from tokenpace.emulator.validation import Settings
@@ -75,9 +75,9 @@ def percentiles(metrics: Sequence[Metrics]) -> Percentiles:
 
 def note_concurrency(runs: Sequence[Run], starts_ms: Sequence[float | None] | None = None) -> None:
     """Give each run the mean number of requests that were in flight during it."""
-    spans = intervals_of(runs, starts_ms)
-    counts = InFlight(spans)
-    for start, end, run in spans:
+    flights = flights_of(runs, starts_ms)
+    counts = InFlight(flights)
+    for start, end, run in flights:
         run.concurrency = mean_in_flight(counts.area(start, end), end - start)
 
 
@@ -109,40 +109,38 @@ class _Throughput(NamedTuple):
 
 
 def _throughput(load: Load | None, turns: Sequence[Sequence[Run]]) -> _Throughput:
-    timed = [spans for turn in turns if (spans := intervals_of(turn))]
+    timed = [flights for turn in turns if (flights := flights_of(turn))]
     if not timed:
         return _Throughput(Delivered(0, 0))
     if load and load.rate_per_s:
         return _throughput_at_rate(load.rate_per_s, turns, timed)
     if not (load and load.concurrency):
-        return _Throughput(in_flight.total([_from_first_to_last(spans) for spans in timed]))
-    delivered, mean, prefilled = in_flight.delivered_when_full([span for spans in timed for span in spans])
+        return _Throughput(in_flight.total([_from_first_to_last(flights) for flights in timed]))
+    delivered, mean, prefilled = in_flight.delivered_when_full([flight for flights in timed for flight in flights])
     if mean >= REACHED * load.concurrency:
         return _Throughput(delivered, None, prefilled)
     return _Throughput(delivered, f"{round(mean, 1):g} at once ({load.concurrency} asked)", prefilled)
 
 
-def _throughput_at_rate(
-    asked: float, turns: Sequence[Sequence[Run]], timed: Sequence[Sequence[Interval]]
-) -> _Throughput:
+def _throughput_at_rate(asked: float, turns: Sequence[Sequence[Run]], timed: Sequence[Sequence[Flight]]) -> _Throughput:
     """Arrivals are in force from the first reply's end, when the server has filled, to the last arrival."""
     arriving_s = sum((turn[-1].started_at_ms or 0) - (turn[0].started_at_ms or 0) for turn in turns) / 1000
     settled = []
-    for spans in timed:
-        start_ms = min(span.end_ms for span in spans)
+    for flights in timed:
+        start_ms = min(flight.end_ms for flight in flights)
         # Less than one reply's time would show a single burst, and no rate.
-        if spans[-1].start_ms - start_ms >= start_ms - spans[0].start_ms:
-            settled += in_flight.delivered(spans, start_ms, [spans[-1].start_ms])
+        if flights[-1].start_ms - start_ms >= start_ms - flights[0].start_ms:
+            settled += in_flight.delivered(flights, start_ms, [flights[-1].start_ms])
     if not settled:
-        whole = in_flight.total([_from_first_to_last(spans) for spans in timed])
+        whole = in_flight.total([_from_first_to_last(flights) for flights in timed])
         return _Throughput(whole, f"A burst of {max(map(len, turns)):,} ({asked:g} a second asked)")
     rate = sum(len(turn) - 1 for turn in turns) / arriving_s
     actual = None if rate >= REACHED * asked else f"{rate:,.2f} a second ({asked:g} asked)"
     return _Throughput(in_flight.total(settled), actual)
 
 
-def _from_first_to_last(spans: Sequence[Interval]) -> Delivered:
-    return in_flight.delivered(spans, spans[0].start_ms, [max(span.end_ms for span in spans)])[0]
+def _from_first_to_last(flights: Sequence[Flight]) -> Delivered:
+    return in_flight.delivered(flights, flights[0].start_ms, [max(flight.end_ms for flight in flights)])[0]
 
 
 def _level(group: RunGroup, turns: Sequence[Sequence[Run]], limits: Limits) -> Level:
@@ -183,16 +181,16 @@ def _first_word_ms(complete: Sequence[Run]) -> float | None:
 
 
 def _prefill_tokens_per_s(runs: Sequence[Run]) -> float | None:
-    """The wait of a request that failed counts, and its prompt does not."""
-    spans = intervals_of([run for run in runs if run.status != "cancelled"])
-    waiting_ms = _covered_ms((start, start + (run.metrics.ttft_ms or run.ended_ms or 0)) for start, _, run in spans)
-    tokens = sum(span.run.prefill_tokens for span in spans if span.run.status == "complete")
+    """The wait of a request that failed counts. Its prompt does not, nor does one whose wait is unknown."""
+    flights = flights_of([run for run in runs if run.status != "cancelled"])
+    waiting_ms = _covered_ms((start, start + (run.metrics.ttft_ms or run.ended_ms or 0)) for start, _, run in flights)
+    tokens = sum(run.prefill_tokens for _, _, run in flights if run.status == "complete" and run.metrics.ttft_ms)
     return 1000 * tokens / waiting_ms if tokens and waiting_ms else None
 
 
-def _covered_ms(spans: Iterable[tuple[float, float]]) -> float:
+def _covered_ms(waits: Iterable[tuple[float, float]]) -> float:
     covered = reached = 0.0
-    for start, end in sorted(spans):
+    for start, end in sorted(waits):
         covered += max(0, end - max(start, reached))
         reached = max(reached, end)
     return covered

@@ -82,17 +82,12 @@ def compare_with_baseline(
         changes.append(change)
     failures = BaselineChange(
         name=FAILED_PCT,
-        baseline=_failed_pct(baseline),
-        value=_failed_pct(runs),
+        baseline=count_requests(baseline).failed_pct,
+        value=count_requests(runs).failed_pct,
         p_value=p_values[FAILED_PCT],
         verdict="fail" if p_values[FAILED_PCT] <= threshold or failed[is_new].all() else "pass",
     )
     return [*changes, failures]
-
-
-def _failed_pct(runs: Sequence[Run]) -> float:
-    counts = count_requests(runs)
-    return 100 * counts.failed / max(counts.ended, 1)
 
 
 def _alike(runs: Sequence[Run], is_new: NDArray[np.bool_]) -> Groups:

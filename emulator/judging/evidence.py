@@ -8,7 +8,6 @@ from tokenpace.emulator.files.reading import parse_json, read_text
 from tokenpace.emulator.validation import Settings
 
 Use = Literal["chat", "voice", "agent"]
-USES: tuple[Use, ...] = get_args(Use)
 Grade = Literal["good", "noticeable", "poor"]
 GRADES: tuple[Grade, ...] = get_args(Grade)
 

@@ -7,7 +7,7 @@ from tokenpace.emulator.records.run import Metrics, Run
 from tokenpace.emulator.records.trace import Trace
 from tokenpace.emulator.timing.overrides import slowed
 from tokenpace.emulator.timing.profile import Profile
-from tokenpace.emulator.turns.calls import Call, Retimed, call_of
+from tokenpace.emulator.turns.calls import Call, TimeMap, call_of
 from tokenpace.emulator.turns.replay import replay
 from tokenpace.emulator.turns.tree import TOOL_KINDS, Tree
 
@@ -25,7 +25,7 @@ class TimeShares(NamedTuple):
 
 def sped_up(trace: Trace, shares: TimeShares) -> Trace:
     """Each call keeps its own stalls and bursts, so the saving is that of the shares alone."""
-    runs = {run.id: run for run in trace.runs}
+    runs = trace.runs_by_id()
     changed = {}
     turns = []
     for turn in trace.turns:
@@ -33,36 +33,32 @@ def sped_up(trace: Trace, shares: TimeShares) -> Trace:
         retimed = {}
         for index, span in enumerate(turn.spans):
             if span.kind == "llm" and span.run in runs:
-                retimed[index] = _sped_up_call(call_of(tree, index, runs[span.run]), shares)
-                changed[span.run] = retimed[index].run
+                changed[span.run], retimed[index] = _sped_up_call(call_of(tree, index, runs[span.run]), shares)
             elif span.kind in TOOL_KINDS and shares.tools != 1:
-                retimed[index] = Retimed(Run(), 0, [-1e-3, span.duration_ms], [0, span.duration_ms * shares.tools])
+                retimed[index] = TimeMap([(span.duration_ms, span.duration_ms * shares.tools)])
         turns.append(replay(turn, tree, retimed, parallel_tools=False))
     return Trace(list((runs | changed).values()), turns)
 
 
-def _sped_up_call(call: Call, shares: TimeShares) -> Retimed:
+def _sped_up_call(call: Call, shares: TimeShares) -> tuple[Run, TimeMap]:
+    """Its settings go, since its profile no longer gives its times."""
     run = call.run
     if run.events:
         events = _sped_up_events(run.events, shares)
         moments = [(old.t_ms, new.t_ms) for old, new in zip(run.events, events, strict=True)]
-        run = run.changed(events=events)
-    else:
-        wait_ms = 0 if run.metrics.ttft_ms is None else call.wait_and_step_ms()[0]
+        return run.as_emulated(events=events, settings={}), TimeMap(moments)
+    wait_ms = 0 if run.metrics.ttft_ms is None else call.wait_and_step_ms()[0]
 
-        def moved(t_ms: float) -> float:
-            return wait_ms * shares.wait + (t_ms - wait_ms) * shares.step
+    def moved(t_ms: float) -> float:
+        return wait_ms * shares.wait + (t_ms - wait_ms) * shares.step
 
-        moments = [(t_ms, moved(t_ms)) for t_ms in sorted({wait_ms, call.busy_ms})]
-        metrics = Metrics(e2e_ms=moved(call.busy_ms), output_tokens=call.tokens)
-        if run.metrics.ttft_ms is not None:
-            ttft_ms = moved(run.metrics.ttft_ms)
-            metrics = Metrics.from_totals(ttft_ms, moved(call.busy_ms), call.tokens, moved(call.answer_ms))
-        run = run.changed(metrics=metrics)
-    # It is no longer what was measured, nor what its profile gives.
-    run = run.model_copy(update={"origin": "emulated", "mode": None, "calls": [], "settings": {}, "summary": None})
-    before_ms, after_ms = zip((-1e-3, 0.0), *moments, strict=True)
-    return Retimed(run, call.thinking_tokens, list(before_ms), list(after_ms))
+    moments = [(t_ms, moved(t_ms)) for t_ms in sorted({wait_ms, call.busy_ms})]
+    metrics = Metrics(e2e_ms=moved(call.busy_ms), output_tokens=call.tokens)
+    if run.metrics.ttft_ms is not None:
+        metrics = Metrics.from_totals(
+            moved(run.metrics.ttft_ms), moved(call.busy_ms), call.tokens, moved(call.answer_ms)
+        )
+    return run.as_emulated(metrics=metrics, settings={}), TimeMap(moments)
 
 
 def _sped_up_events(events: list[Event], shares: TimeShares) -> list[Event]:

@@ -7,10 +7,10 @@ from tokenpace.emulator.analysis.groups import count_requests
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.judging.evidence import Grade, Use, thresholds
 from tokenpace.emulator.judging.fixes import Fix, ranked_fixes
-from tokenpace.emulator.judging.waiting import is_lone_reply, is_spoken, waits
+from tokenpace.emulator.judging.waiting import is_lone_reply, waits
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import Trace
-from tokenpace.emulator.records.turn import Turn, turn_of_run
+from tokenpace.emulator.records.trace import Trace, as_turn, with_their_runs
+from tokenpace.emulator.records.turn import turn_of_run
 from tokenpace.emulator.text.tokenizing import APPROXIMATE
 from tokenpace.emulator.timing.emulation import sample_text, sample_thoughts
 from tokenpace.emulator.timing.overrides import at_percentile
@@ -65,21 +65,18 @@ class Verdict:
 
 def judge(trace: Trace, use: Use | None = None) -> Verdict:
     """For the runs of one model at one load, or the turns of one lane. The use is chat, unless they are spoken."""
-    use = use or ("voice" if any(map(is_spoken, trace.turns)) else "chat")
+    use = use or ("voice" if any(turn.is_spoken for turn in trace.turns) else "chat")
     if trace.turns:
-        turns = trace.turns[-_MAX_TURNS:]
-        used = {span.run for turn in turns for span in turn.spans}
-        judged = Trace([run for run in trace.runs if run.id in used], turns)
+        judged = with_their_runs(trace.runs, trace.turns[-_MAX_TURNS:])
         each_ms = [waited.total_ms for waited in waits(judged, use)]
-        failed_share = fmean(_has_failed(turn) for turn in turns)
+        failed_share = fmean(turn.has_failed for turn in judged.turns)
     else:
         runs = [run for run in trace.runs if can_be_judged(run)]
         if not runs:
             raise InputError("No request was answered in full with a known time, so there is no speed to judge.")
         each_ms = [waits(as_turn(run), use)[0].total_ms for run in runs]
         judged = _median_replies(runs, each_ms)
-        counts = count_requests(trace.runs)
-        failed_share = counts.failed / max(counts.ended, 1)
+        failed_share = count_requests(trace.runs).failed_pct / 100
     typical = waits(judged, use)
     paces = [run.metrics.tokens_per_s for run in judged.runs if run.metrics.tokens_per_s]
     return Verdict(
@@ -111,7 +108,7 @@ def _median_replies(runs: list[Run], each_ms: list[float]) -> Trace:
     """Of an even number, the middle two, so that their mean is the median that reports show."""
     in_order = sorted(range(len(runs)), key=each_ms.__getitem__)
     middle = [runs[index] for index in in_order[(len(runs) - 1) // 2 : len(runs) // 2 + 1]]
-    return Trace(middle, [turn for run in middle for turn in as_turn(run).turns])
+    return Trace(middle, list(map(turn_of_run, middle)))
 
 
 def _sample_reply(profile: Profile, use: Use, prompt_tokens: int) -> Trace:
@@ -128,19 +125,3 @@ def _sample_reply(profile: Profile, use: Use, prompt_tokens: int) -> Trace:
         span.output_ms = around_ms + (span.output_ms or 0)
         turn.total_ms += around_ms
     return trace
-
-
-def as_turn(run: Run) -> Trace:
-    turn = turn_of_run(run)
-    [span] = turn.spans
-    metrics = run.metrics
-    if not run.events and metrics.ttft_ms is not None:
-        span.output_ms = metrics.first_answer_ms or metrics.ttft_ms
-        if metrics.tpot_ms and not span.thinking_tokens:
-            span.thinking_tokens = max(0, round((span.output_ms - metrics.ttft_ms) / metrics.tpot_ms))
-    return Trace([run], [turn])
-
-
-def _has_failed(turn: Turn) -> bool:
-    """An error that the turn recovered from shows as time."""
-    return any(span.error for span in turn.spans) and (turn.answer is None or bool(turn.spans[turn.answer].error))

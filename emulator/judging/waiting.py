@@ -1,6 +1,7 @@
 """How long a person has nothing to read or hear in a turn."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ from tokenpace.emulator.judging.evidence import Use, thresholds
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import Trace
 from tokenpace.emulator.records.turn import Span, Turn
+from tokenpace.emulator.text.tokenizing import APPROXIMATE
 from tokenpace.emulator.text.words import sentence_ends
+from tokenpace.emulator.timing.emulation import sample_text
 from tokenpace.emulator.turns.calls import Call, call_of
+from tokenpace.emulator.turns.speech import first_sentence_ms
 from tokenpace.emulator.turns.tree import TOOL_KINDS, Tree
 
 
@@ -25,21 +29,17 @@ class _Shown(NamedTuple):
     tokens: int
 
 
-def is_spoken(turn: Turn) -> bool:
-    return any(span.kind == "tts" for span in turn.spans)
-
-
 def is_lone_reply(turn: Turn) -> bool:
     return len(turn.spans) == 1
 
 
 def waits(trace: Trace, use: Use) -> list[Waited]:
-    runs = {run.id: run for run in trace.runs}
+    runs = trace.runs_by_id()
     return [_waited(turn, runs, use) for turn in trace.turns]
 
 
 def _waited(turn: Turn, runs: Mapping[str, Run], use: Use) -> Waited:
-    shown = sorted(_shown(turn, runs, needs_sentence=use == "voice" and not is_spoken(turn)))
+    shown = sorted(_shown(turn, runs, needs_sentence=use == "voice" and not turn.is_spoken))
     # One step of an agent is read by a program, which needs all of it.
     if not shown or (use == "agent" and is_lone_reply(turn)):
         return Waited(turn.total_ms, turn.total_ms)
@@ -64,7 +64,7 @@ def _shown(turn: Turn, runs: Mapping[str, Run], needs_sentence: bool) -> Iterato
             yield _Shown(span.output_ms, 0)
             continue
         call_span, call = writer
-        from_ms = max(span.output_ms, call_span.start_ms + _first_sentence_ms(call.run) if needs_sentence else 0)
+        from_ms = max(span.output_ms, call_span.start_ms + _sentence_ms(call) if needs_sentence else 0)
         for t_ms, tokens in _answer(call):
             yield _Shown(max(from_ms, call_span.start_ms + t_ms), tokens)
 
@@ -76,9 +76,19 @@ def _answer(call: Call) -> list[_Shown]:
     return [_Shown(call.answer_ms, max(call.tokens - call.thinking_tokens - 1, 0)), _Shown(call.busy_ms, 1)]
 
 
-def _first_sentence_ms(run: Run) -> float:
-    """Speech is synthesised a sentence at a time."""
-    answer = [event for event in run.events if event.channel == "answer"]
-    length = next(iter(sentence_ends(run.text)), 0)
-    written = accumulate(len(event.text) for event in answer)
-    return next((event.t_ms for event, count in zip(answer, written, strict=True) if count >= length), 0)
+def _sentence_ms(call: Call) -> float:
+    """When a voice can begin. Without the time of each word, the answer is taken to come at an even pace."""
+    text = call.run.text
+    if text and call.run.events:
+        return first_sentence_ms(call.run)
+    tokens = call.tokens - call.thinking_tokens
+    sentence_tokens = round(tokens * sentence_ends(text)[0] / len(text)) if text else _sample_sentence_tokens()
+    share = min(1, max(sentence_tokens - 1, 0) / max(tokens - 1, 1))
+    return call.answer_ms + share * (call.busy_ms - call.answer_ms)
+
+
+@cache
+def _sample_sentence_tokens() -> int:
+    """The reply that a profile is judged on, so that a run with no text gets the verdict of its fit."""
+    sample = sample_text("voice")
+    return len(APPROXIMATE.split(sample[: sentence_ends(sample)[0]]))

@@ -28,3 +28,11 @@ class ModelCall(Record):
     def steps(self) -> int:
         """The forward passes that it took, one after another. A whole draft is verified in one."""
         return 1 if self.tokens_drafted else max(self.tokens_written, 1)
+
+    @property
+    def total_ms(self) -> float:
+        return self.ms + self.network_ms
+
+    def context_tokens(self, prompt_tokens: int | None) -> int:
+        """All that the model holds once it has read its input."""
+        return (prompt_tokens or 0) + self.position + self.tokens_drafted

@@ -164,6 +164,16 @@ class Run(Record):
         return [each.name for each in self.models] or ([self.model] if self.model else [])
 
     @property
+    def token_events(self) -> list[Event]:
+        """Without those that only mark a pause or release held text."""
+        return [event for event in self.events if event.tokens]
+
+    @property
+    def has_decisions(self) -> bool:
+        """Its calls tell which of two models was chosen at each point."""
+        return self.mode not in (None, "small", "large") and bool(self.calls)
+
+    @property
     def first_word_ms(self) -> float | None:
         """When the answer began, which is after any thinking. None if the reply never came to one."""
         if self.events or self.metrics.first_answer_ms is not None:
@@ -193,13 +203,19 @@ class Run(Record):
     def changed(self, **values: Any) -> Self:
         return type(self)(**{**dict(self), **values})
 
+    def as_emulated(self, **values: Any) -> Self:
+        """With other times it is no longer what was measured, so all that tells of the measured ones goes."""
+        return self.changed(
+            origin="emulated", mode=None, calls=[], summary=None, recording=None, queue_ms=None, **values
+        )
+
     def raise_if_failed(self) -> None:
         if self.status == "failed":
             raise TokenpaceError(self.error or "The run failed.")
 
     def gaps_ms(self) -> list[float]:
         """The inter-token latencies: one gap for each event after the first."""
-        return [later - earlier for earlier, later in pairwise(event.t_ms for event in self.events if event.tokens)]
+        return [later.t_ms - earlier.t_ms for earlier, later in pairwise(self.token_events)]
 
     def escalated_tokens(self) -> int:
         return sum(event.tokens for event in self.events if event.escalated)

@@ -11,7 +11,7 @@ from tokenpace.emulator.files.reading import MAX_FILE_BYTES, parse_json, read_te
 from tokenpace.emulator.files.versions import check_format
 from tokenpace.emulator.files.writing import is_stream, unused_name_beside, write_atomically, write_errors
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.turn import Turn
+from tokenpace.emulator.records.turn import Turn, turn_of_run
 from tokenpace.emulator.records.upgrade import StoredRun
 from tokenpace.emulator.validation import validate
 
@@ -26,6 +26,18 @@ _log = logging.getLogger("tokenpace")
 class Trace(NamedTuple):
     runs: list[Run]
     turns: list[Turn]
+
+    def runs_by_id(self) -> dict[str, Run]:
+        return {run.id: run for run in self.runs}
+
+
+def as_turn(run: Run) -> Trace:
+    return Trace([run], [turn_of_run(run)])
+
+
+def with_their_runs(runs: Sequence[Run], turns: Sequence[Turn]) -> Trace:
+    ids = {span.run for turn in turns for span in turn.spans}
+    return Trace([run for run in runs if run.id in ids], list(turns))
 
 
 class _Trace(BaseModel):

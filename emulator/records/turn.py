@@ -83,10 +83,20 @@ class Turn(Record):
     def answer_ms(self) -> float | None:
         return None if self.answer is None else self.spans[self.answer].output_ms
 
+    @property
+    def is_spoken(self) -> bool:
+        return any(span.kind == "tts" for span in self.spans)
+
+    @property
+    def has_failed(self) -> bool:
+        """An error that it recovered from shows only as time."""
+        deciding = self.spans if self.answer is None else [self.spans[self.answer]]
+        return any(span.error for span in deciding)
+
 
 def turn_of_run(run: Run) -> Turn:
     """A lone run is the simplest turn."""
     end_ms = run.metrics.e2e_ms or 0
-    output_ms = run.metrics.e2e_ms if run.metrics.ttft_ms is None else run.metrics.first_answer_ms
+    output_ms = run.metrics.e2e_ms if run.metrics.ttft_ms is None else run.first_word_ms
     span = Span(kind="llm", name=run.model or "Model", start_ms=0, end_ms=end_ms, run=run.id, output_ms=output_ms)
     return Turn(total_ms=end_ms, spans=[span], answer=0)

@@ -124,7 +124,7 @@ class _CallReader:
     """Reads the calls back from the time that each event says its models took."""
 
     def __init__(self, run: Run) -> None:
-        self._events = [event for event in run.events if event.tokens]
+        self._events = run.token_events
         self._read_up_to = dict.fromkeys(get_args(Role), -run.prefill_tokens)
         """For each model, as a position in the reply. The prompt lies before position 0."""
 

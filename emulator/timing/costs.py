@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from itertools import pairwise
 from operator import itemgetter
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator
 from tokenpace.emulator.records.call import ModelCall
@@ -56,6 +56,14 @@ class CallCost(Settings):
         read_ms = on_curve(self.by_tokens_read, call.tokens_read, self.read_ms_per_token)
         held_tokens = max(0, context_tokens - call.tokens_read)
         return max(0, read_ms + self.step_ms * (call.steps - 1) + self.context_ms * held_tokens / 1000)
+
+    def slowed(self, factor: float) -> Self:
+        return self.changed(
+            by_tokens_read=[(tokens, ms * factor) for tokens, ms in self.by_tokens_read],
+            read_ms_per_token=self.read_ms_per_token * factor,
+            step_ms=self.step_ms * factor,
+            context_ms=self.context_ms * factor,
+        )
 
 
 class Escalation(Settings):

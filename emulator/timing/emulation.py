@@ -2,9 +2,11 @@
 
 import re
 from functools import cache
+from typing import Any
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.assets import asset_path
+from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.tokenizing import APPROXIMATE, DEFAULT_TOKENIZER, Piece, load_splitter
 from tokenpace.emulator.text.words import UNSPACED
@@ -39,6 +41,13 @@ def check_text(text: str) -> None:
         raise InputError(f"The text is over the limit of {MAX_TEXT_BYTES // 10**6} MB. Shorten it.")
 
 
+def check_conditions(prompt_tokens: int, concurrency: int) -> None:
+    if not 0 <= prompt_tokens <= MAX_PROMPT_TOKENS:
+        raise InputError(f"Prompt tokens must be from 0 to {MAX_PROMPT_TOKENS:,}; got {prompt_tokens}.")
+    if not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"The people using it at once must be from 1 to {MAX_CONCURRENCY:,}; got {concurrency}.")
+
+
 def emulate(
     text: str,
     profile: Profile,
@@ -55,10 +64,7 @@ def emulate(
     check_text(text)
     if prompt_tokens is None:
         prompt_tokens = profile.usual_prompt_tokens
-    if not 0 <= prompt_tokens <= MAX_PROMPT_TOKENS:
-        raise InputError(f"Prompt tokens must be from 0 to {MAX_PROMPT_TOKENS:,}; got {prompt_tokens}.")
-    if not 1 <= concurrency <= MAX_CONCURRENCY:
-        raise InputError(f"The people using it at once must be from 1 to {MAX_CONCURRENCY:,}; got {concurrency}.")
+    check_conditions(prompt_tokens, concurrency)
     splitter = load_splitter(tokenizer)
     notes = profile.extrapolations(prompt_tokens, concurrency)
     if concurrency > 1 and not profile.depends_on_load:
@@ -82,21 +88,22 @@ def emulate(
         concurrency=concurrency,
         thoughts=sample_thoughts(),
     )
+    known = {"prompt_tokens": prompt_tokens, "tokens_estimated": splitter.approximate, "notes": notes}
+    return emulated_run(events, profile, tokenizer, seed, concurrency, finish_reason="stop", **known)
+
+
+def emulated_run(
+    events: list[Event], profile: Profile, tokenizer: str, seed: int, concurrency: int, **fields: Any
+) -> Run:
+    """It keeps what it was scheduled from, so that it can be timed again."""
     rounds = queue_rounds(profile, concurrency)
     return Run(
         origin="emulated",
         events=events,
         queue_ms=events[-1].t_ms * rounds / (1 + rounds) if rounds else None,
         concurrency=concurrency if concurrency > 1 else None,
-        finish_reason="stop",
-        prompt_tokens=prompt_tokens,
         model=profile.name,
         profile_name=profile.name,
-        settings={
-            "profile": profile.model_dump(exclude={"fitted_on", "fitted_prompts"}),
-            "tokenizer": tokenizer,
-            "seed": seed,
-        },
-        tokens_estimated=splitter.approximate,
-        notes=notes,
+        settings={"profile": profile.as_setting(), "tokenizer": tokenizer, "seed": seed},
+        **fields,
     )

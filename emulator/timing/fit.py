@@ -120,7 +120,7 @@ def _check_one_speed(profile: Profile, paces: Sequence[_Pace]) -> None:
 def _escalations_ms(run: Run) -> dict[int, float]:
     """By position in the reply."""
     calls = run.calls_to("large") if run.mode == "routed" else []
-    return {call.position: call.ms + call.network_ms for call in calls}
+    return {call.position: call.total_ms for call in calls}
 
 
 def _wait_ms(run: Run) -> float:
@@ -212,7 +212,7 @@ def _fit_jitter_and_stalls(paces: Sequence[_Pace]) -> dict[str, Any]:
 
 
 def _pace(run: Run) -> _Pace | None:
-    events = [event for event in run.events if event.tokens]
+    events = run.token_events
     if not events:
         return _Pace(run, run.metrics.tpot_ms) if run.metrics.tpot_ms else None
     # The first event's tokens have no gap of their own, so they are left out.

@@ -66,10 +66,9 @@ def _samples(run: Run) -> list[_Sample]:
     samples = []
     for position, calls in by_position.items():
         gap_ms = times_ms[position] - (times_ms[position - 1] if position else run.queue_ms or 0)
-        between_ms = max(0, gap_ms - sum(call.ms + call.network_ms for call in calls))
+        between_ms = max(0, gap_ms - sum(call.total_ms for call in calls))
         for call in calls:
-            context_tokens = (run.prompt_tokens or 0) + position + call.tokens_drafted
-            samples.append(_Sample(call, context_tokens, call.ms + between_ms / len(calls)))
+            samples.append(_Sample(call, call.context_tokens(run.prompt_tokens), call.ms + between_ms / len(calls)))
     return samples
 
 
@@ -128,13 +127,13 @@ def _plain_step_ms(samples: Sequence[_Sample], timed: CallCost, fitted_context_m
 def fit_escalation(runs: Sequence[Run]) -> Escalation | None:
     """The large model's calls as a rate and a cost, for a twin that is not told where they fall."""
     routed = [run for run in runs if run.mode == "routed" and run.events]
-    calls = [call for run in routed for call in run.calls_to("large") if call.ms + call.network_ms]
+    calls = [call for run in routed for call in run.calls_to("large") if call.total_ms]
     if not calls:
         return None
-    rows = [(1, call.tokens_read + max(call.tokens_written - 1, 0)) for call in calls]
-    costs = fit_costs(rows, [call.ms + call.network_ms for call in calls])
+    rows = [(1, _tokens_handled(call)) for call in calls]
+    costs = fit_costs(rows, [call.total_ms for call in calls])
     # The robust fit follows the many short calls; the scale makes the total come out right too.
-    scale = sum(call.ms + call.network_ms for call in calls) / sum(predict(row, costs) for row in rows)
+    scale = sum(call.total_ms for call in calls) / sum(predict(row, costs) for row in rows)
     counts = [
         (sum(1 for call in run.calls_to("large") if call.position), run.metrics.output_tokens - 1) for run in routed
     ]
@@ -150,14 +149,16 @@ def fit_escalation(runs: Sequence[Run]) -> Escalation | None:
         rate_spread=0 if "target_tps" in routed[0].settings else _rate_spread(counts, rate),
     )
     residuals = [
-        log_ratio(
-            sum(call.ms + call.network_ms for call in own),
-            sum(escalation.cost_ms(call.tokens_read + max(call.tokens_written - 1, 0)) for call in own),
-        )
+        log_ratio(sum(call.total_ms for call in own), sum(escalation.cost_ms(_tokens_handled(call)) for call in own))
         for run in routed
         if (own := run.calls_to("large"))
     ]
     return escalation.changed(cost_spread=spread_of(residuals, terms=1))
+
+
+def _tokens_handled(call: ModelCall) -> int:
+    """The model also reads each token that it writes, but the last."""
+    return call.tokens_read + max(call.tokens_written - 1, 0)
 
 
 def _rate_spread(counts: Sequence[tuple[int, int]], rate: float) -> float:

@@ -7,7 +7,6 @@ from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.records.call import Role
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.timing.costs import CallCost
-from tokenpace.emulator.timing.drift import slowed_call
 from tokenpace.emulator.timing.fit import fit
 from tokenpace.emulator.timing.fit_calls import fit_call_costs, timed_cost
 from tokenpace.emulator.timing.profile import Profile
@@ -58,13 +57,13 @@ def _as_timed(runs: Sequence[Run]) -> dict[Role, CallCost]:
     models = {model.role: model for run in runs for model in run.models if model.step_ms}
     costs = {role: timed_cost(model) for role, model in models.items()}
     slowdowns = [
-        call.ms / costs[call.model].ms(call, (run.prompt_tokens or 0) + call.position + call.tokens_drafted)
+        call.ms / costs[call.model].ms(call, call.context_tokens(run.prompt_tokens))
         for run in runs
         for call in run.calls
         if call.ms and call.model in costs
     ]
     slowdown = median(slowdowns or [1])
-    return {role: slowed_call(cost, slowdown if models[role].precision else 1) for role, cost in costs.items()}
+    return {role: cost.slowed(slowdown if models[role].precision else 1) for role, cost in costs.items()}
 
 
 def _from_costs(role: Role, costs: dict[Role, CallCost], name: str) -> Profile:

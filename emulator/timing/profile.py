@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field
 from tokenpace.emulator.files.reading import parse_json, read_text
@@ -131,6 +131,10 @@ class Profile(Settings):
 
     def with_fixed_ttft(self, ttft_ms: float) -> Self:
         return self.changed(ttft_ms=ttft_ms, prefill_tps=None, prefill_curve_ms=0, depth_prefill_ms=0)
+
+    def as_setting(self) -> dict[str, Any]:
+        """As a run keeps it. The ids of what it was fitted on may be many, and change no time."""
+        return self.model_dump(exclude={"fitted_on", "fitted_prompts"})
 
     def unused_voice_notes(self) -> list[str]:
         """For whatever plays the model alone, since a voice preset's name promises a longer wait."""

@@ -11,7 +11,7 @@ from tokenpace.emulator.timing.costs import Duration
 from tokenpace.emulator.timing.distant_cascade import distant_calls, is_local_cascade
 from tokenpace.emulator.timing.model_speeds import speed_of
 from tokenpace.emulator.timing.profile import Profile
-from tokenpace.emulator.timing.simulation import Arrival, simulate
+from tokenpace.emulator.timing.simulation import Arrival, times_of
 from tokenpace.emulator.timing.twin import arrival_of, retimed
 from tokenpace.emulator.validation import Settings
 
@@ -66,13 +66,13 @@ class Predictions(NamedTuple):
 
 
 def what_if(run: Run, scenario: Scenario) -> Predictions:
-    if run.mode in (None, "small", "large") or not run.calls:
+    if not run.has_decisions:
         raise InputError(
             "What-if needs a routed, cascade or speculative run, which holds its decisions. Generate one first."
         )
     arrival = arrival_of(run)._replace(concurrency=1, speeds=model_speeds(run, scenario))
     calls = _moved_calls(run, scenario)
-    both = _emulated(run, _times(arrival._replace(calls=calls)), None)
+    both = _emulated(run, times_of(arrival._replace(calls=calls), Profile()), None)
     large_calls = [call for call in calls if call.model == "large"]
     whole_reply = ModelCall(model="large", position=0, tokens_read=arrival.prompt_tokens, tokens_written=arrival.tokens)
     streamed = [t_ms + scenario.round_trip_ms for t_ms in _times_alone("large", arrival)]
@@ -103,13 +103,12 @@ def _moved_calls(run: Run, scenario: Scenario) -> list[ModelCall]:
     # A lookup or a head takes what it took. Speeds that are fitted on this run already include that.
     draft_ms = {}
     if scenario.large:
-        tokens = [event for event in run.events if event.tokens]
-        draft_ms = {position: (event.component_ms or {}).get("draft", 0) for position, event in enumerate(tokens)}
+        draft_ms = dict(enumerate((event.component_ms or {}).get("draft", 0) for event in run.token_events))
     calls = []
     for call in distant_calls(run) if scenario.round_trip_ms and is_local_cascade(run) else run.calls:
         changes: dict[str, float] = {"ms": 0, "network_ms": 0}
         if call.model == "large":
-            context_tokens = _context_tokens(run, call)
+            context_tokens = call.context_tokens(run.prompt_tokens)
             cached = max(0, context_tokens - call.tokens_read) if scenario.server_caches else 0
             changes["tokens_read"] = context_tokens - cached + cached % scenario.cache_block_tokens
             changes["network_ms"] = scenario.round_trip_ms
@@ -118,30 +117,22 @@ def _moved_calls(run: Run, scenario: Scenario) -> list[ModelCall]:
     return calls
 
 
-def _context_tokens(run: Run, call: ModelCall) -> int:
-    return (run.prompt_tokens or 0) + call.position + call.tokens_drafted
-
-
-def _times(arrival: Arrival) -> list[float]:
-    return simulate([arrival], Profile())[0].times_ms
-
-
 def _times_alone(role: Role, arrival: Arrival) -> list[float]:
     speed = arrival.speeds[role]
     if not speed.call_costs:
-        return simulate([arrival._replace(typical=True)], speed)[0].times_ms
+        return times_of(arrival._replace(typical=True), speed)
     calls = [
         ModelCall(model=role, position=position, tokens_read=1 if position else arrival.prompt_tokens)
         for position in range(arrival.tokens)
     ]
-    times_ms = _times(arrival._replace(calls=calls))
+    times_ms = times_of(arrival._replace(calls=calls), Profile())
     # A server streams a whole reply in one call, so its tokens come a step apart, and not a call apart.
     step_ms = speed.call_costs[role].step_ms
     return [times_ms[0] + step_ms * position for position in range(arrival.tokens)] if step_ms else times_ms
 
 
 def _priced(run: Run, calls: Sequence[ModelCall], scenario: Scenario) -> Prediction:
-    sent = sum(_context_tokens(run, call) for call in calls)
+    sent = sum(call.context_tokens(run.prompt_tokens) for call in calls)
     read = sum(call.tokens_read for call in calls)
     written = sum(call.steps for call in calls)
     cached_price = scenario.input_price if scenario.cached_price is None else scenario.cached_price
@@ -150,7 +141,7 @@ def _priced(run: Run, calls: Sequence[ModelCall], scenario: Scenario) -> Predict
 
 
 def _emulated(run: Run, times_ms: Sequence[float], alone: Role | None) -> Run:
-    events = retimed([event for event in run.events if event.tokens], times_ms, keep_decisions=not alone)
+    events = retimed(run.token_events, times_ms, keep_decisions=not alone)
     for event in events:
         event.source = alone or event.source
     return Run(

@@ -9,7 +9,7 @@ from tokenpace.emulator.records.run import Metrics
 from tokenpace.emulator.text.tokenizing import Piece
 from tokenpace.emulator.text.words import whole_words
 from tokenpace.emulator.timing.profile import Profile
-from tokenpace.emulator.timing.simulation import Arrival, queue_rounds, simulate, tool_positions
+from tokenpace.emulator.timing.simulation import Arrival, queue_rounds, times_of, tool_positions
 
 
 def expected_metrics(
@@ -37,8 +37,7 @@ def expected_metrics(
 
 def token_times(profile: Profile, tokens: int, seed: int = 0, **conditions: Any) -> list[float]:
     """When each token of one reply is written, in ms. `conditions` are further fields of `Arrival`."""
-    [timing] = simulate([Arrival(tokens, seed=seed, **conditions)], profile)
-    return timing.times_ms
+    return times_of(Arrival(tokens, seed=seed, **conditions), profile)
 
 
 def schedule(profile: Profile, tokens: Sequence[Piece], seed: int = 0, **conditions: Any) -> list[Event]:

@@ -1,4 +1,4 @@
-"""The one model of time: arrivals, a profile and a capacity go in, and the time of every token comes out.
+"""The one model of time: arrivals and a profile go in, and the time of every token comes out.
 
 It is pure, so the same seeds give the same times. The emulator, the twin, what-if and the mock all call it.
 """
@@ -41,13 +41,15 @@ class Timing(NamedTuple):
     queue_ms: float = 0
 
 
-def simulate(arrivals: Sequence[Arrival], profile: Profile, capacity: int | None = None) -> list[Timing]:
-    """At most `capacity` requests are served at once, by default the profile's. The rest wait their turn."""
-    if capacity:
-        profile = profile.changed(capacity=capacity)
+def simulate(arrivals: Sequence[Arrival], profile: Profile) -> list[Timing]:
+    """Requests beyond the profile's capacity wait their turn."""
     if len(arrivals) == 1:
         return [_in_steady_load(arrivals[0], profile)]
     return _together(arrivals, profile)
+
+
+def times_of(arrival: Arrival, profile: Profile) -> list[float]:
+    return simulate([arrival], profile)[0].times_ms
 
 
 def load_delay_ms(profile: Profile, in_flight: float, first_token: bool) -> float:
@@ -117,8 +119,7 @@ def _gaps(arrival: Arrival, profile: Profile) -> list[float]:
         return _drawn_gaps(arrival, profile)
     gaps = [0.0] * max(arrival.tokens, 1)
     for call in arrival.calls:
-        context_tokens = arrival.prompt_tokens + call.position + call.tokens_drafted
-        cost_ms = arrival.speeds.get(call.model, profile).call_ms(call, context_tokens)
+        cost_ms = arrival.speeds.get(call.model, profile).call_ms(call, call.context_tokens(arrival.prompt_tokens))
         gaps[min(call.position, len(gaps) - 1)] += cost_ms + call.ms + call.network_ms
     slowdown = profile.step_ms(arrival.prompt_tokens, arrival.concurrency) / profile.step_ms(arrival.prompt_tokens)
     return [gap * slowdown for gap in gaps]

@@ -12,10 +12,9 @@ from typing import NamedTuple
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.run import Metrics, Run
-from tokenpace.emulator.timing.drift import slowed_call
 from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.timing.schedule import expected_metrics
-from tokenpace.emulator.timing.simulation import Arrival, simulate
+from tokenpace.emulator.timing.simulation import Arrival, times_of
 
 MAX_TWIN_TOKENS = 2_000_000
 
@@ -48,7 +47,7 @@ def standing_for(profile: Profile, run: Run) -> Profile:
 
 def can_be_told(profile: Profile, run: Run) -> bool:
     """Whether the run made decisions, and the profile knows what each of its calls costs."""
-    if run.mode in (None, "small", "large") or not run.calls:
+    if not run.has_decisions:
         return False
     if run.mode == "routed" and profile.escalation and not profile.call_costs:
         return True
@@ -134,7 +133,7 @@ def band(profile: Profile, run: Run, told: bool = False) -> TwinBand:
 
 def _at_deviation(profile: Profile, deviations: float) -> Profile:
     """A told twin knows its calls, so all that varies is what they cost."""
-    costs = {role: slowed_call(cost, math.exp(cost.spread * deviations)) for role, cost in profile.call_costs.items()}
+    costs = {role: cost.slowed(math.exp(cost.spread * deviations)) for role, cost in profile.call_costs.items()}
     return profile.changed(call_costs=costs)
 
 
@@ -157,4 +156,4 @@ def arrival_of(run: Run) -> Arrival:
 def _times(profile: Profile, arrival: Arrival) -> list[float]:
     if arrival.tokens > MAX_TWIN_TOKENS:
         raise InputError(f"A run has {arrival.tokens:,} output tokens, and a twin is limited to {MAX_TWIN_TOKENS:,}.")
-    return simulate([arrival], profile)[0].times_ms
+    return times_of(arrival, profile)

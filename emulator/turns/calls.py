@@ -1,14 +1,15 @@
 """One model call of a turn: what its record says of its speed, and how it would go under other conditions."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.run import Metrics, Run
 from tokenpace.emulator.records.turn import Span
 from tokenpace.emulator.timing.profile import DEFAULT_PROMPT_TOKENS, Profile
-from tokenpace.emulator.timing.simulation import Arrival, simulate
+from tokenpace.emulator.timing.simulation import Arrival, times_of
 from tokenpace.emulator.turns.tree import Tree, slack_ms
 from tokenpace.emulator.validation import validate
 
@@ -23,6 +24,8 @@ class Call:
     thinking_tokens: int
     busy_ms: float
     """Until the model had finished writing. A call may stay open for longer, while its tools run."""
+    times_its_answer: bool
+    """The run says when its answer began. Otherwise that is inferred from the count of thinking tokens."""
 
     @property
     def tokens(self) -> int:
@@ -42,7 +45,7 @@ class Call:
         metrics = self.run.metrics
         if metrics.ttft_ms is None:
             return self.busy_ms
-        if self.run.events:
+        if self.times_its_answer:
             return self.busy_ms if metrics.first_answer_ms is None else metrics.first_answer_ms
         wait_ms, step_ms = self.wait_and_step_ms()
         return wait_ms + self.thinking_tokens * step_ms
@@ -69,17 +72,23 @@ class Call:
         # Thinking that was not streamed came before the first token, if at the answer's pace it fits there.
         answer_step_ms = writing_ms / max(self.tokens - self.thinking_tokens - 1, 1)
         hidden_ms = self.thinking_tokens * answer_step_ms
-        if not self.run.events and hidden_ms <= ttft_ms:
+        if not self.times_its_answer and hidden_ms <= ttft_ms:
             return ttft_ms - hidden_ms, answer_step_ms
         return ttft_ms, writing_ms / max(self.tokens - 1, 1)
 
 
 def call_of(tree: Tree, index: int, run: Run) -> Call:
     span = tree.spans[index]
-    thinking = span.thinking_tokens or sum(event.tokens for event in run.events if event.channel == "reasoning")
+    thinking = span.thinking_tokens or run.thinking_tokens
     held = held_tools(tree, index)
     busy_ms = min(tree.spans[tool].start_ms for tool in held) - span.start_ms if held else span.duration_ms
-    return Call(run, min(thinking, max(run.metrics.output_tokens - 1, 0)), max(busy_ms, run.metrics.ttft_ms or 0))
+    return Call(
+        run,
+        thinking_tokens=min(thinking, max(run.metrics.output_tokens - 1, 0)),
+        busy_ms=max(busy_ms, run.metrics.ttft_ms or 0),
+        # The totals of a call that stayed open include its tools' time.
+        times_its_answer=bool(run.events or (run.thinking_tokens and not held)),
+    )
 
 
 def held_tools(tree: Tree, call: int) -> list[int]:
@@ -92,15 +101,16 @@ def ends_with(call: Span, tool_end_ms: float) -> bool:
     return 0 <= call.end_ms - tool_end_ms <= slack_ms(call)
 
 
-class Retimed(NamedTuple):
-    run: Run
-    thinking_tokens: int
-    before_ms: list[float]
-    after_ms: list[float]
-    """The same moments of the call, in its record and now. Both count from its start."""
+class TimeMap:
+    """From some moments of a span as they were recorded and as they fall now. Both count from its start."""
+
+    def __init__(self, moments: Sequence[tuple[float, float]]) -> None:
+        # The start comes just before zero, so that a first token at 0 ms is a moment of its own.
+        self.before_ms = [-1e-3, *(before for before, _ in moments)]
+        self.after_ms = [0, *(after for _, after in moments)]
 
     def moved(self, t_ms: float) -> float:
-        """Where a moment of the recorded call now falls."""
+        """Where any recorded moment now falls."""
         index = bisect_left(self.before_ms, t_ms - 1e-4)
         if index == 0:
             return t_ms
@@ -108,6 +118,12 @@ class Retimed(NamedTuple):
             return self.after_ms[-1] + t_ms - self.before_ms[-1]
         share = min((t_ms - self.before_ms[index - 1]) / (self.before_ms[index] - self.before_ms[index - 1]), 1)
         return self.after_ms[index - 1] + share * (self.after_ms[index] - self.after_ms[index - 1])
+
+
+class Retimed(NamedTuple):
+    run: Run
+    thinking_tokens: int
+    times: TimeMap
 
 
 def retime(call: Call, profile: Profile | None, cached_tokens: int, thinking_tokens: int) -> Retimed:
@@ -124,38 +140,23 @@ def retime(call: Call, profile: Profile | None, cached_tokens: int, thinking_tok
     arrival = Arrival(tokens, call.prompt_tokens, cached_tokens, seed=seed or 0, typical=seed is None)
     if call.has_profile:
         arrival = arrival._replace(concurrency=run.concurrency or 1)
-    times = simulate([arrival], timing)[0].times_ms
+    times = times_of(arrival, timing)
 
-    changed: dict[str, object] = {
-        "origin": "emulated",
-        "cached_tokens": cached_tokens,
-        "queue_ms": None,
-        "mode": None,
-        "calls": [],
-    }
-    changed["notes"] = []
+    changed: dict[str, Any] = {"cached_tokens": cached_tokens, "notes": []}
     if profile:
-        changed["model"] = profile.name
-        changed["profile_name"] = profile.name
-        changed["models"] = []
-        changed["settings"] = {"profile": stored_profile(timing), "seed": seed}
+        changed |= {"model": profile.name, "profile_name": profile.name, "models": [], "precision": None}
+        changed["settings"] = {"profile": timing.as_setting(), "seed": seed}
     if run.events:
         moves = _moved_events(run.events, times, thinking_tokens)
         moments = [(before_ms, event.t_ms) for before_ms, event in moves]
-        retimed = run.changed(**changed, events=[event for _, event in moves])
+        changed["events"] = [event for _, event in moves]
     elif run.metrics.ttft_ms is None:
         moments = [(call.busy_ms, times[-1])]
-        retimed = run.changed(**changed, metrics=Metrics(e2e_ms=times[-1], output_tokens=tokens))
+        changed["metrics"] = Metrics(e2e_ms=times[-1], output_tokens=tokens)
     else:
         moments = [(call.answer_ms, times[thinking_tokens]), (call.busy_ms, times[-1])]
-        retimed = run.changed(**changed, metrics=Metrics.from_totals(times[0], times[-1], tokens, moments[0][1]))
-    # The start comes just before zero, so that a first token at 0 ms is a moment of its own.
-    before_ms = [-1e-3, *(before for before, _ in moments)]
-    return Retimed(retimed, thinking_tokens, before_ms, [0, *(after for _, after in moments)])
-
-
-def stored_profile(profile: Profile) -> dict[str, object]:
-    return profile.model_dump(exclude={"fitted_on", "fitted_prompts"})
+        changed["metrics"] = Metrics.from_totals(times[0], times[-1], tokens, times[thinking_tokens])
+    return Retimed(run.as_emulated(**changed), thinking_tokens, TimeMap(moments))
 
 
 def _moved_events(events: list[Event], times: list[float], thinking_tokens: int) -> list[tuple[float, Event]]:

@@ -32,7 +32,7 @@ class ChangedTurns(NamedTuple):
 
 
 def what_if(trace: Trace, changes: Changes) -> ChangedTurns:
-    runs = {run.id: run for run in trace.runs}
+    runs = trace.runs_by_id()
     retimer = _Retimer(changes)
     turns = []
     for number, turn in enumerate(trace.turns):
@@ -45,11 +45,14 @@ def what_if(trace: Trace, changes: Changes) -> ChangedTurns:
                 retimer.note_uncounted()
             elif retimed := retimer.retimed(call_of(tree, index, runs[span.run]), span, turn.conversation, number):
                 calls[index] = retimed
-        replayed = replay(turn, tree, calls, changes.parallel_tools)
+        replayed = replay(turn, tree, {index: call.times for index, call in calls.items()}, changes.parallel_tools)
         for index, call in calls.items():
-            runs[call.run.id] = _restarted(call.run, replayed.spans[index].start_ms - turn.spans[index].start_ms)
+            span = replayed.spans[index]
+            runs[call.run.id] = _restarted(call.run, span.start_ms - turn.spans[index].start_ms)
+            if span.thinking_tokens:
+                span.thinking_tokens = call.thinking_tokens
             if changes.profile:
-                replayed.spans[index].name = changes.profile.name
+                span.name = changes.profile.name
         turns.append(_with_progress(replayed, changes.progress) if changes.progress else replayed)
     if changes.progress:
         retimer.notes += _progress_notes(turns)

@@ -2,20 +2,18 @@
 
 import json
 import time
-from itertools import accumulate
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import Trace
 from tokenpace.emulator.records.turn import Span, Turn
 from tokenpace.emulator.text.tokenizing import DEFAULT_TOKENIZER, load_splitter
-from tokenpace.emulator.text.words import sentence_ends
-from tokenpace.emulator.timing.emulation import MAX_CONCURRENCY, sample_thoughts
-from tokenpace.emulator.timing.profile import MAX_PROMPT_TOKENS, Profile
+from tokenpace.emulator.timing.emulation import check_conditions, emulated_run, sample_thoughts
+from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.timing.schedule import schedule
-from tokenpace.emulator.turns.calls import NO_PREFILL, stored_profile
+from tokenpace.emulator.turns.calls import NO_PREFILL
 from tokenpace.emulator.turns.conversation import Completion, Conversation, HiddenText, ScriptedTurn, Step
-from tokenpace.emulator.turns.speech import under_budget
+from tokenpace.emulator.turns.speech import first_sentence_ms, under_budget
 
 MAX_THINKING_TOKENS = 250_000
 """In a whole conversation. Each token is an event, and a million of those take over a gigabyte."""
@@ -33,10 +31,7 @@ def emulate_conversation(
     concurrency: int = 1,
 ) -> Trace:
     """`prompt_tokens` come before all that is written. With `cached`, a call reads only what is new since the last."""
-    if not 0 <= prompt_tokens <= MAX_PROMPT_TOKENS:
-        raise InputError(f"Prompt tokens must be from 0 to {MAX_PROMPT_TOKENS:,}; got {prompt_tokens}.")
-    if not 1 <= concurrency <= MAX_CONCURRENCY:
-        raise InputError(f"The people using it at once must be from 1 to {MAX_CONCURRENCY:,}; got {concurrency}.")
+    check_conditions(prompt_tokens, concurrency)
     emulator = _Emulator(profile, cached, tokenizer, seed, concurrency)
     parts = (part for exchange in conversation.exchanges for part in exchange.parts)
     thinking_tokens = sum(emulator.thinking_tokens(part) for part in parts if isinstance(part, Completion))
@@ -100,7 +95,7 @@ class _Emulator:
             end_ms = self._free_ms = start_ms + run.events[-1].t_ms
             spans.append(Span(kind="llm", name=self._profile.name, start_ms=start_ms, end_ms=end_ms, run=run.id))
             if part.speech:
-                _add_speech(spans, part.speech, start_ms + _first_sentence_ms(run))
+                _add_speech(spans, part.speech, start_ms + first_sentence_ms(run))
                 answer = len(spans) - 1
             elif part.text and not spoken:
                 spans[index].output_ms = start_ms + (run.metrics.first_answer_ms or 0)
@@ -139,17 +134,16 @@ class _Emulator:
             thoughts=self._splitter.split(thinking.text) if thinking and thinking.text else sample_thoughts(),
             tool_call=self._splitter.split("\n".join(json.dumps(call, ensure_ascii=False) for call in calls)),
         )
-        run = Run(
-            origin="emulated",
+        run = emulated_run(
+            events,
+            profile,
+            self._tokenizer,
+            seed,
+            self._concurrency,
             started_at_ms=self._turn_started_at_ms + start_ms,
-            events=events,
             finish_reason="tool_calls" if calls else "stop",
             prompt_tokens=self.context_tokens,
             cached_tokens=cached_tokens,
-            concurrency=self._concurrency if self._concurrency > 1 else None,
-            model=profile.name,
-            profile_name=profile.name,
-            settings={"profile": stored_profile(profile), "tokenizer": self._tokenizer, "seed": seed},
             tokens_estimated=self._splitter.approximate,
         )
         self.runs.append(run)
@@ -168,10 +162,3 @@ def _add_speech(spans: list[Span], steps: list[Step], start_ms: float) -> None:
         spans.append(Span(kind=step.kind, name=step.name, start_ms=start_ms, end_ms=start_ms + step.ms, parent=parent))
         start_ms += step.ms
     spans[-1].output_ms = start_ms
-
-
-def _first_sentence_ms(run: Run) -> float:
-    length = sentence_ends(run.text)[0]
-    answer = [event for event in run.events if event.channel == "answer"]
-    written = accumulate(len(event.text) for event in answer)
-    return next(event.t_ms for event, characters in zip(answer, written, strict=True) if characters >= length)

@@ -1,14 +1,14 @@
-"""Lays a turn out again after its model calls have changed length. Each span keeps its lag behind what it awaited."""
+"""Lays a turn out again after some spans have changed length. Each span keeps its lag behind what it awaited."""
 
 from collections.abc import Mapping
 
 from tokenpace.emulator.records.turn import Turn
-from tokenpace.emulator.turns.calls import Retimed, held_tools
+from tokenpace.emulator.turns.calls import TimeMap, held_tools
 from tokenpace.emulator.turns.tree import Tree
 
 
-def replay(turn: Turn, tree: Tree, calls: Mapping[int, Retimed], parallel_tools: bool) -> Turn:
-    layout = _Layout(tree, calls, parallel_tools)
+def replay(turn: Turn, tree: Tree, retimed: Mapping[int, TimeMap], parallel_tools: bool) -> Turn:
+    layout = _Layout(tree, retimed, parallel_tools)
     # A span's length follows from its children's, and they come later in the list.
     for index in reversed(range(len(turn.spans))):
         layout.place_children(index)
@@ -28,8 +28,6 @@ def replay(turn: Turn, tree: Tree, calls: Mapping[int, Retimed], parallel_tools:
         }
         if span.output_ms is not None:
             changed["output_ms"] = _rounded(start_ms + layout.moved(index, span.output_ms - span.start_ms))
-        if index in calls and span.thinking_tokens:
-            changed["thinking_tokens"] = calls[index].thinking_tokens
         spans[index] = span.model_copy(update=changed)
     tail_ms = turn.total_ms - max((span.end_ms for span in turn.spans), default=0)
     total_ms = max(0, tail_ms + max((span.end_ms for span in spans), default=0))
@@ -43,9 +41,9 @@ def _rounded(t_ms: float) -> float:
 class _Layout:
     """Offsets count from the start of a span's parent."""
 
-    def __init__(self, tree: Tree, calls: Mapping[int, Retimed], parallel_tools: bool) -> None:
+    def __init__(self, tree: Tree, retimed: Mapping[int, TimeMap], parallel_tools: bool) -> None:
         self._tree = tree
-        self._calls = calls
+        self._retimed = retimed
         self._parallel_tools = parallel_tools
         self.offset_ms = [0.0] * len(tree.spans)
         self.length_ms = [span.duration_ms for span in tree.spans]
@@ -57,8 +55,8 @@ class _Layout:
         """Where a moment of a span now falls, counted from its start."""
         if index is None:
             return t_ms
-        if index in self._calls:
-            return self._calls[index].moved(t_ms)
+        if index in self._retimed:
+            return self._retimed[index].moved(t_ms)
         return self.length_ms[index] if 0 < t_ms == self._tree.spans[index].duration_ms else t_ms
 
     def place_children(self, parent: int | None) -> None:
@@ -71,7 +69,7 @@ class _Layout:
             free_ms = max([free_ms, *(self._done_offset_ms(ended) for ended in tree.released[index])])
             awaited = tree.waited_for[index]
             offset_ms = span.start_ms - origin_ms
-            if parent in self._calls:
+            if parent in self._retimed:
                 offset_ms = self.moved(parent, offset_ms)
                 if span.kind == "other" and not tree.kinds_inside[index]:
                     if span.duration_ms:
@@ -96,8 +94,8 @@ class _Layout:
         if awaited:
             tail_ms = span.end_ms - max(tree.done_ms[child] for child in awaited)
             self.length_ms[index] = max(0, tail_ms + max(map(self._done_offset_ms, awaited)))
-        elif index in self._calls:
-            self.length_ms[index] = self._calls[index].moved(span.duration_ms)
+        elif index in self._retimed:
+            self.length_ms[index] = self._retimed[index].moved(span.duration_ms)
         tools = [child for child in tree.children[index] if tree.is_tool_of_call(child)]
         self._done_ms[index] = max([self.length_ms[index], *map(self._done_offset_ms, tools)])
 

@@ -1,9 +1,12 @@
 """When a turn is heard, and a written turn under a profile's voice budget."""
 
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
+from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.turn import Kind, Turn
+from tokenpace.emulator.text.words import sentence_ends
 from tokenpace.emulator.timing.voice_budget import VoiceBudget
 from tokenpace.emulator.turns.conversation import Completion, ScriptedTurn, Step
 
@@ -28,6 +31,14 @@ def speeches(turn: Turn) -> list[Speech]:
 
 def first_speech(turn: Turn) -> Speech | None:
     return min(speeches(turn), key=lambda speech: speech.heard_ms, default=None)
+
+
+def first_sentence_ms(run: Run) -> float:
+    """Speech is synthesised a sentence at a time. For a run that has events and text."""
+    length = sentence_ends(run.text)[0]
+    answer = [event for event in run.events if event.channel == "answer"]
+    written = accumulate(len(event.text) for event in answer)
+    return next(event.t_ms for event, characters in zip(answer, written, strict=True) if characters >= length)
 
 
 def under_budget(exchange: ScriptedTurn, budget: VoiceBudget | None) -> ScriptedTurn:

@@ -1,7 +1,8 @@
 import json
+from typing import get_args
 
 import pytest
-from tokenpace.emulator.judging.evidence import USES, evidence, thresholds
+from tokenpace.emulator.judging.evidence import Use, evidence, thresholds
 from tokenpace.emulator.judging.verdict import judge, judge_profile
 from tokenpace.emulator.records.measured import Load, Summary
 from tokenpace.emulator.records.run import Metrics
@@ -9,8 +10,10 @@ from tokenpace.emulator.timing.presets import load_profile
 from tokenpace.emulator.turns.conversation import load_conversation
 from tokenpace.emulator.turns.emulation import emulate_conversation
 
-from tokenpace import Profile, Run, Trace, emulate, save_profile, save_trace
+from tokenpace import Event, Profile, Run, Trace, emulate, save_profile, save_trace
 from tokenpace.reports.verdicts import thin_evidence, verdict_sentences
+
+USES = get_args(Use)
 
 
 def savings(verdict):
@@ -146,3 +149,22 @@ def test_every_threshold_has_its_source_and_setting(use):
     assert all(row.source and row.setting and row.finding for row in evidence(use))
     assert thresholds(use).noticeable_ms < thresholds(use).poor_ms
     assert thin_evidence(judge_profile(Profile(ttft_ms=2500, tokens_per_s=50), use))
+
+
+def test_totals_with_thinking_get_the_fixes_of_the_same_reply_with_its_events():
+    streamed = emulate(" a" * 100, Profile(ttft_ms=3000, tokens_per_s=50, thinking_tokens=40))
+    verdict = judge(Trace([Run(metrics=streamed.metrics)], []))
+    assert savings(verdict) == [("wait", 1500), ("thinking", 400), ("pace", 400)]
+    assert savings(verdict) == [(fix.remedy.change, fix.saves_ms) for fix in judge(Trace([streamed], [])).fixes]
+
+
+@pytest.mark.parametrize("events", [[], [Event(t_ms=600 + 100 * place) for place in range(101)]])
+def test_a_listener_waits_for_a_sentence_even_of_a_run_with_no_text(events):
+    verdict = judge(Trace([total(600, tpot_ms=100, events=events)], []), "voice")
+    of_profile = judge_profile(Profile(ttft_ms=600, tokens_per_s=10), "voice")
+    assert (verdict.grade, verdict.first_ms) == ("noticeable", pytest.approx(of_profile.first_ms))
+
+
+def test_the_first_sentence_of_a_text_with_only_totals_takes_its_share_of_the_time():
+    verdict = judge(Trace([total(600, tokens=10, tpot_ms=100, text="One two so. And the end")], []), "voice")
+    assert verdict.first_ms == pytest.approx(1000)

@@ -30,7 +30,9 @@ def test_a_version_1_profile_gives_the_schedules_that_release_0_1_did():
 
 
 def test_requests_beyond_the_capacity_wait_their_turn():
-    timings = simulate([Arrival(11), Arrival(11), Arrival(11, at_ms=50), Arrival(11, at_ms=900)], PLAIN, capacity=2)
+    timings = simulate(
+        [Arrival(11), Arrival(11), Arrival(11, at_ms=50), Arrival(11, at_ms=900)], PLAIN.changed(capacity=2)
+    )
     assert [timing.queue_ms for timing in timings] == pytest.approx([0, 0, 150, 0])
     assert [timing.times_ms[0] for timing in timings] == pytest.approx([100, 100, 250, 100])
 
@@ -54,7 +56,7 @@ def test_the_fit_takes_the_queue_out_of_the_wait_and_the_twin_puts_it_back():
     arrivals = [Arrival(11, at_ms=at_ms) for at_ms in (0, 0, 0, 0, 0, 0)]
     runs = [
         Run(events=[Event(t_ms=t) for t in timing.times_ms], queue_ms=timing.queue_ms, started_at_ms=1e6, concurrency=4)
-        for timing in simulate(arrivals, PLAIN, capacity=2)
+        for timing in simulate(arrivals, PLAIN.changed(capacity=2))
     ]
     fitted = fit(runs)
     assert (fitted.ttft_ms, fitted.capacity) == (100, 2)

@@ -46,6 +46,12 @@ def test_a_part_filled_wave_does_not_lower_the_prefill_rate():
     assert levels(runs, Limits())[0].prefill_tokens_per_s == 2000
 
 
+def test_a_prompt_whose_wait_is_unknown_does_not_raise_the_prefill_rate():
+    whole = Run(started_at_ms=2000, prompt_tokens=5000, metrics=Metrics(e2e_ms=900, output_tokens=10))
+    [level] = levels([request(0, None, prompt_tokens=50), whole], Limits())
+    assert level.prefill_tokens_per_s == 500
+
+
 def test_a_server_that_queues_is_not_credited_with_the_load():
     [level] = levels(
         [request(0, Load(concurrency=4), wait_ms=1000 * place) for place in range(4)], Limits(ttft_ms=1500)

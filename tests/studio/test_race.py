@@ -50,3 +50,8 @@ def test_a_run_with_only_its_whole_time_arrives_at_its_end():
 def test_a_reply_that_was_cut_says_so():
     [lane] = race([Run(events=[Event(t_ms=1, text="Own")], finish_reason="length")]).lanes
     assert (lane.ending, lane.caption) == ("Cut at Max tokens", "")
+
+
+def test_a_reply_that_only_thought_has_no_first_word():
+    [lane] = race([Run(events=[Event(t_ms=300, text="Hm", channel="reasoning")], finish_reason="length")]).lanes
+    assert lane.subtitle == "Recorded · no answer, first token 0.3 s"

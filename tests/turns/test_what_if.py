@@ -124,3 +124,9 @@ def test_what_is_no_model_call_does_not_keep_two_tools_apart(kind, length_ms):
 def test_tools_that_cannot_run_together_are_given_the_reason():
     replayed, [note] = two_tools_around("llm", 300)
     assert (replayed.turns[0].total_ms, "a model call comes between them" in note) == (2300, True)
+
+
+def test_less_thinking_shortens_a_lone_run_that_has_only_totals():
+    run = from_totals(400, 6400, 301, first_answer_ms=4400)
+    [turn] = what_if(Trace([run], [turn_of_run(run)]), Changes(thinking_share=0.5)).trace.turns
+    assert (turn.answer_ms, turn.total_ms) == pytest.approx((2400, 4400))

@@ -4,7 +4,6 @@ from typing import Any
 
 from tokenpace.emulator.judging.evidence import Use, evidence, thresholds
 from tokenpace.emulator.judging.verdict import Verdict
-from tokenpace.emulator.judging.waiting import is_spoken
 from tokenpace.reports.formatting import Table, seconds
 
 USE_NAMES: dict[Use, str] = {"chat": "a chat", "voice": "a voice assistant", "agent": "an agent"}
@@ -85,7 +84,7 @@ def thin_evidence(verdict: Verdict) -> str:
 def assumptions(verdict: Verdict) -> list[str]:
     notes = [note for fix in verdict.fixes for note in fix.notes]
     turn = verdict.trace.turns[0]
-    if verdict.use == "voice" and not is_spoken(turn) and not any(span.start_ms for span in turn.spans[:1]):
+    if verdict.use == "voice" and not turn.is_spoken and not any(span.start_ms for span in turn.spans[:1]):
         notes.append("This is the model's time alone. Recognition, synthesis and the network come on top of it.")
     if _lacks_first_tokens(verdict):
         notes.append("A call with no time for its first token is judged as if all of it came at its end.")

@@ -44,12 +44,14 @@ def race(runs: Sequence[Run], turns: Sequence[Turn] = (), **parts: Any) -> Scene
 def describe_timing(run: Run) -> str:
     """From the run's own events, so that every term of a profile is in it."""
     metrics = run.metrics
-    wait_ms = metrics.ttft_ms if metrics.first_answer_ms is None else metrics.first_answer_ms
-    if wait_ms is None:
+    if metrics.ttft_ms is None:
         return "no output" if metrics.e2e_ms is None else f"whole reply in {seconds(metrics.e2e_ms)}"
-    parts = [f"first word {seconds(wait_ms)}"]
-    if metrics.ttft_ms is not None and metrics.ttft_ms < wait_ms:
-        parts[0] += f" (thinking from {seconds(metrics.ttft_ms)})"
+    if run.first_word_ms is None:
+        parts = [f"no answer, first token {seconds(metrics.ttft_ms)}"]
+    elif metrics.ttft_ms < run.first_word_ms:
+        parts = [f"first word {seconds(run.first_word_ms)} (thinking from {seconds(metrics.ttft_ms)})"]
+    else:
+        parts = [f"first word {seconds(run.first_word_ms)}"]
     if run.queue_ms and run.origin == "emulated":
         parts[0] += f" ({seconds(run.queue_ms)} in the queue)"
     if metrics.tokens_per_s:

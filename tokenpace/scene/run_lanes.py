@@ -23,21 +23,26 @@ def lane(
     parts_at: int | None = None,
     **parts: Any,
 ) -> Lane:
+    columns = event_columns(events, parts.get("policy", DisplayPolicy()) if markdown else None, status, parts_at)
+    return Lane(name=name, title=title, subtitle=subtitle, status=status, **columns, **parts)
+
+
+def event_columns(
+    events: Sequence[Event],
+    markdown: DisplayPolicy | None,
+    status: LaneStatus = "complete",
+    parts_at: int | None = None,
+) -> dict[str, Any]:
+    """The fields of `EventColumns`. `markdown` is the policy that parses it, if the answer is shown as Markdown."""
     answer = "".join(event.text for event in events if event.channel == "answer")
-    policy = parts.get("policy", DisplayPolicy())
-    return Lane(
-        name=name,
-        title=title,
-        subtitle=subtitle,
-        status=status,
-        t=[round(event.t_ms, 3) for event in events],
-        text=[event.text for event in events],
-        tokens=[event.tokens for event in events],
-        channels={index: event.channel for index, event in enumerate(events) if event.channel != "answer"},
-        marks=marks(events, parts_at),
-        markdown=_steps(answer, policy, status) if markdown else None,
-        **parts,
-    )
+    return {
+        "t": [round(event.t_ms, 3) for event in events],
+        "text": [event.text for event in events],
+        "tokens": [event.tokens for event in events],
+        "channels": {index: event.channel for index, event in enumerate(events) if event.channel != "answer"},
+        "marks": marks(events, parts_at),
+        "markdown": _steps(answer, markdown, status) if markdown else None,
+    }
 
 
 def run_lane(name: str, title: str, run: Run, **parts: Any) -> Lane:

@@ -59,7 +59,7 @@ def with_audio(scene: Scene) -> Scene:
     known = [clip.audio for clip in (*shipped_clips(), *scene.look.voice_clips)]
     known += [shipped_audio(f"murmur-{each.speaker}.ogg") for each in utterances if not each.source]
     used = {each.audio for each in utterances}
-    audio = {key: data for data in set(known) if (key := _key(data)) in used}
+    audio = {key: data for data in dict.fromkeys(known) if (key := _key(data)) in used}
     notes = [note for lane in scene.lanes for note in _lane_notes(lane)]
     if any(each.text == _UNKNOWN_WORDS for each in utterances):
         notes.append("The trace does not say when the user stopped speaking, so the silence counts from its start.")

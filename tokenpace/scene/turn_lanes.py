@@ -11,8 +11,8 @@ from tokenpace.emulator.turns.calls import call_of
 from tokenpace.emulator.turns.speech import speeches
 from tokenpace.emulator.turns.tree import Tree
 from tokenpace.reports.waterfall import waterfall_of
-from tokenpace.scene.run_lanes import lane
-from tokenpace.scene.scene import EventColumns, Lane, LaneTurn, ShownCall, ShownStep
+from tokenpace.scene.run_lanes import event_columns
+from tokenpace.scene.scene import Lane, LaneTurn, ShownCall, ShownStep
 from tokenpace.setup.display import DisplayPolicy, Look
 
 BETWEEN_TURNS_MS = 1200
@@ -32,8 +32,7 @@ def lane_turn(turn: Turn, runs: Mapping[str, Run], look: Look, policy: DisplayPo
             events = [Event(t_ms=span.start_ms, text=span.words)]
         else:
             continue
-        shown = lane("", "", events, markdown=look.markdown, policy=policy)
-        columns = {name: getattr(shown, name) for name in EventColumns.model_fields}
+        columns = event_columns(events, policy if look.markdown else None)
         calls.append(ShownCall(span=index, heard_ms=heard_ms.get(index), **columns))
     steps = [
         ShownStep(words=span.words, start_ms=span.start_ms, end_ms=span.end_ms)

@@ -5,7 +5,7 @@ from itertools import islice
 from statistics import fmean
 
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import Trace
+from tokenpace.emulator.records.trace import Trace, with_their_runs
 from tokenpace.emulator.records.turn import Turn
 from tokenpace.emulator.timing.profile import Profile
 from tokenpace.reports.formatting import seconds
@@ -56,15 +56,9 @@ def one_turn(turns: Sequence[Turn], number: int) -> list[Turn]:
     return [each[index].model_copy(update={"settings": each[0].settings}) for each in lanes if index < len(each)]
 
 
-def with_their_runs(runs: Sequence[Run], turns: Sequence[Turn]) -> Trace:
-    ids = {span.run for turn in turns for span in turn.spans}
-    return Trace([run for run in runs if run.id in ids], list(turns))
-
-
 def _lane(index: int, title: str, trace: Trace, look: Look) -> Lane:
-    runs = {run.id: run for run in trace.runs}
+    runs = trace.runs_by_id()
     first = trace.turns[0]
-    last = trace.turns[-1]
     policy = policy_of(first)
     turns = [voiced(lane_turn(turn, runs, look, policy), turn, look) for turn in trace.turns]
     shown = [
@@ -80,7 +74,7 @@ def _lane(index: int, title: str, trace: Trace, look: Look) -> Lane:
         title=title,
         subtitle=" · ".join(filter(None, subtitle)),
         caption=" ".join(filter(None, [label.caption, _SAMPLE_WORDS if made_up else ""])),
-        status="failed" if last.answer is None and any(span.error for span in last.spans) else "complete",
+        status="failed" if trace.turns[-1].has_failed else "complete",
         policy=policy,
         turns=turns,
     )
@@ -90,7 +84,7 @@ def describe_turns(turns: Sequence[Turn]) -> str:
     first_ms = _mean_ms(turns, "first_output_ms")
     answer_ms = _mean_ms(turns, "answer_ms")
     # A spoken turn's total leaves out the time that its messages take to say, so it would mislead.
-    spoken = any(span.kind == "tts" for turn in turns for span in turn.spans)
+    spoken = any(turn.is_spoken for turn in turns)
     parts = []
     if first_ms is not None and first_ms != answer_ms:
         parts.append(f"first {'sound' if spoken else 'output'} {seconds(first_ms)}")
