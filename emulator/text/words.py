@@ -15,6 +15,11 @@ _SENTENCE_END = re.compile(r"[.!?…][\"'”’)*_]*(?=\s)|[。！？\n]")
 _NO_SENTENCE_END = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e)|(?:^|\n)\s*\d+)\.$")
 
 
+def count_words(text: str) -> int:
+    unspaced = len(re.findall(f"[{UNSPACED}]", text))
+    return unspaced + sum(any(map(str.isalnum, word)) for word in re.split(f"[\\s{UNSPACED}]+", text))
+
+
 def sentence_ends(text: str) -> list[int]:
     """The offset after each piece that would be handed to a voice. The last is the end of the text."""
     ends = [0]

@@ -1,6 +1,5 @@
 """A text and a profile become a run."""
 
-import re
 from functools import cache
 from typing import Any
 
@@ -9,7 +8,6 @@ from tokenpace.emulator.files.assets import asset_path
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.tokenizing import APPROXIMATE, DEFAULT_TOKENIZER, Piece, load_splitter
-from tokenpace.emulator.text.words import UNSPACED
 from tokenpace.emulator.timing.profile import MAX_PROMPT_TOKENS, Profile
 from tokenpace.emulator.timing.schedule import schedule
 from tokenpace.emulator.timing.simulation import queue_rounds
@@ -27,11 +25,6 @@ def sample_text(name: str = "macbeth") -> str:
 @cache
 def sample_thoughts() -> list[Piece]:
     return APPROXIMATE.split(sample_text("thinking") + " ")
-
-
-def count_words(text: str) -> int:
-    unspaced = len(re.findall(f"[{UNSPACED}]", text))
-    return unspaced + sum(any(map(str.isalnum, word)) for word in re.split(f"[\\s{UNSPACED}]+", text))
 
 
 def check_text(text: str) -> None:

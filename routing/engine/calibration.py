@@ -9,7 +9,7 @@ from tokenpace.emulator.files.cache import cache_path, digest, write_cached
 from tokenpace.emulator.progress import OnProgress, Progress, ignore_progress
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.prompts import calibration_prompts
-from tokenpace.emulator.timing.drift import slowed
+from tokenpace.emulator.timing.drift import drifted
 from tokenpace.emulator.timing.fit import fit
 from tokenpace.emulator.timing.profile import VERSION, Profile, profile_json, read_profile
 from tokenpace.emulator.timing.twin import twin
@@ -53,7 +53,7 @@ def _brought_up_to_date(profile: Profile, engine: Engine) -> Profile | None:
     if abs(1 / slowdown - 1) >= _TOLERANCE:
         return None
     # One run is noisy, so the profile moves half of the way to it.
-    return slowed(profile, math.sqrt(slowdown))
+    return drifted(profile, math.sqrt(slowdown))
 
 
 def _calibration_runs(engine: Engine, on_progress: OnProgress) -> list[Run]:

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.tokenizing import Piece
+from tokenpace.emulator.text.words import count_words
 from tokenpace.emulator.timing.costs import Escalation
-from tokenpace.emulator.timing.emulation import count_words, emulate, sample_text
+from tokenpace.emulator.timing.emulation import emulate, sample_text
 from tokenpace.emulator.timing.pacing import paced
 from tokenpace.emulator.timing.presets import presets
 from tokenpace.emulator.timing.profile import Profile

@@ -3,7 +3,7 @@
 import pytest
 from tokenpace.emulator.records.call import ModelCall
 from tokenpace.emulator.timing.costs import CallCost, Escalation
-from tokenpace.emulator.timing.drift import slowed
+from tokenpace.emulator.timing.drift import drifted
 from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.timing.simulation import Arrival, simulate
 from tokenpace.routing.engine import calibration
@@ -25,7 +25,7 @@ CALLS = [ModelCall(model="large", position=0, tokens_read=300), ModelCall(model=
 @pytest.mark.parametrize("calls", [None, CALLS])
 def test_a_slowed_profile_stretches_every_token_alike(calls):
     arrivals = [Arrival(tokens=20, prompt_tokens=300, calls=calls)]
-    [before], [after] = simulate(arrivals, PROFILE), simulate(arrivals, slowed(PROFILE, 1.2))
+    [before], [after] = simulate(arrivals, PROFILE), simulate(arrivals, drifted(PROFILE, 1.2))
     assert after.times_ms == pytest.approx([1.2 * t_ms for t_ms in before.times_ms])
 
 
@@ -33,7 +33,7 @@ def test_a_slowed_profile_stretches_every_token_alike(calls):
 def test_a_kept_profile_follows_a_drift_and_is_dropped_after_a_leap(tiny_pair, monkeypatch, slowdown, expected):
     engine = Engine.shared(Generation(mode="small").with_options(small=tiny_pair[0]))
     kept = Profile(ttft_ms=100, tokens_per_s=50)
-    real = slowed(kept, slowdown)
+    real = drifted(kept, slowdown)
 
     class Probe:
         def result(self):

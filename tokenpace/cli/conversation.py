@@ -8,7 +8,7 @@ import typer
 from tokenpace.cli.saving import deliver
 from tokenpace.cli.terminal import format_table, say, show_event, warn
 from tokenpace.emulator.records.event import Event
-from tokenpace.emulator.records.trace import Trace
+from tokenpace.emulator.records.trace import Trace, with_their_runs
 from tokenpace.emulator.records.turn import Turn
 from tokenpace.emulator.text.plurals import counted
 from tokenpace.emulator.timing.pacing import paced
@@ -16,7 +16,6 @@ from tokenpace.jobs.conversation import ConversationRequest, play_conversation
 from tokenpace.reports.formatting import duration
 from tokenpace.reports.turns import race_table, turn_table, waterfalls
 from tokenpace.reports.waterfall import one_line
-from tokenpace.scene.turn_race import with_their_runs
 
 
 def show_conversation(request: ConversationRequest, instant: bool, out: Path | None, as_json: bool) -> None:
@@ -46,7 +45,7 @@ def show_conversation(request: ConversationRequest, instant: bool, out: Path | N
     elif not as_json:
         turns = lanes[0].turns
         say("\n".join([*waterfalls(turns, range(len(turns))), "", format_table(turn_table(lanes[0]))]))
-    if not as_json and any(span.kind == "tts" for turn in lanes[0].turns for span in turn.spans):
+    if not as_json and any(turn.is_spoken for turn in lanes[0].turns):
         say("To hear it, save it with --out voice.json, and run: tokenpace export voice.json --out voice.html")
     runs = [run for lane in lanes for run in lane.runs]
     deliver(runs, out, as_json, [turn for lane in lanes for turn in lane.turns])
@@ -61,7 +60,7 @@ def _question(turn: Turn) -> Event:
 def _streamed(lane: Trace, index: int) -> Iterator[Event]:
     """What the terminal prints, and when."""
     turn = lane.turns[index]
-    runs = {run.id: run for run in lane.runs}
+    runs = lane.runs_by_id()
     yield _question(turn)
     for span in turn.spans:
         if span.words:

@@ -8,10 +8,9 @@ from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.playable import playable_events
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import Trace
+from tokenpace.emulator.records.trace import Trace, with_their_runs
 from tokenpace.emulator.text.plurals import counted
-from tokenpace.emulator.text.words import UNSPACED, sentence_ends
-from tokenpace.emulator.timing.emulation import count_words
+from tokenpace.emulator.text.words import UNSPACED, count_words, sentence_ends
 from tokenpace.emulator.turns.tree import Tree
 from tokenpace.export.clip import seconds_to_play
 from tokenpace.reports.formatting import seconds
@@ -19,7 +18,7 @@ from tokenpace.scene.open_markers import with_markers_closed
 from tokenpace.scene.race import race
 from tokenpace.scene.scene import Lane
 from tokenpace.scene.turn_lanes import call_events
-from tokenpace.scene.turn_race import lane_traces, with_their_runs
+from tokenpace.scene.turn_race import lane_traces
 from tokenpace.setup.display import DisplayPolicy
 from tokenpace.setup.setup import MAX_LANES, look_of, policy_of
 

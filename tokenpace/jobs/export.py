@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.progress import OnProgress, ignore_progress
-from tokenpace.emulator.records.trace import Trace
+from tokenpace.emulator.records.trace import Trace, with_their_runs
 from tokenpace.emulator.validation import Settings
 from tokenpace.export.clip import Clip, VideoSettings
 from tokenpace.export.cutting import shortened
@@ -15,7 +15,7 @@ from tokenpace.export.sources import restyle
 from tokenpace.reports.waterfall import one_line
 from tokenpace.scene.race import race
 from tokenpace.scene.speech_plan import NOTHING_SPOKEN, messages_of
-from tokenpace.scene.turn_race import one_turn, with_their_runs
+from tokenpace.scene.turn_race import one_turn
 from tokenpace.setup.setup import MAX_LANES, look_of
 from tokenpace.voice.clips import SpokenMessage
 from tokenpace.voice.own_audio import own_clips

@@ -2,8 +2,8 @@
 
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.plurals import counted
+from tokenpace.emulator.text.words import count_words
 from tokenpace.emulator.timing.bursts import draft_totals
-from tokenpace.emulator.timing.emulation import count_words
 from tokenpace.reports.formatting import Figure, Table, duration, models_label, percent, rate, seconds, three_figures
 from tokenpace.routing.settings import Generation
 

@@ -44,7 +44,7 @@ def waterfalls(turns: Sequence[Turn], chosen: Sequence[int], changed: Sequence[T
 
 
 def turn_table(trace: Trace) -> Table:
-    runs = {run.id: run for run in trace.runs}
+    runs = trace.runs_by_id()
     names = _names(trace.turns)
     rows = []
     for number, turn in enumerate(trace.turns[:_MOST_LISTED], 1):
@@ -75,7 +75,7 @@ def context_table(lanes: Mapping[str, Trace]) -> Table:
 
 
 def _tokens_read(trace: Trace) -> list[str]:
-    runs = {run.id: run for run in trace.runs}
+    runs = trace.runs_by_id()
     cells = []
     for turn in trace.turns:
         calls = [runs[span.run] for span in turn.spans if span.run in runs]

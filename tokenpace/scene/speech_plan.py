@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 from tokenpace.emulator.records.turn import Turn
-from tokenpace.emulator.text.words import sentence_ends
-from tokenpace.emulator.timing.emulation import count_words
+from tokenpace.emulator.text.words import count_words, sentence_ends
 from tokenpace.reports.formatting import seconds
 from tokenpace.scene.markdown import plain_text
 from tokenpace.scene.scene import Lane, LaneTurn, Scene, ShownCall

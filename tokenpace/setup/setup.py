@@ -8,9 +8,8 @@ from pydantic import Field, field_validator
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.estimates.request import EstimateRequest
 from tokenpace.emulator.judging.fixes import REMEDIES
-from tokenpace.emulator.judging.verdict import as_turn
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import Trace
+from tokenpace.emulator.records.trace import Trace, as_turn
 from tokenpace.emulator.records.turn import Turn
 from tokenpace.emulator.records.upgrade import StoredRun
 from tokenpace.emulator.text.tokenizing import DEFAULT_TOKENIZER
@@ -121,7 +120,7 @@ class Setup(Settings):
     def run_of(self, lane: LaneSetup) -> Run:
         conditions = {"prompt_tokens": lane.prompt_tokens, "seed": self.seed, "concurrency": lane.people}
         run = lane.run or emulate(self.text, lane.served_profile, tokenizer=self.tokenizer, **conditions)
-        return lane.fixed(as_turn(run)).runs[0].changed(queue_ms=None) if lane.fixes else run
+        return lane.fixed(as_turn(run)).runs[0] if lane.fixes else run
 
     def runs(self) -> list[Run]:
         """The text as a run for each lane, noting how it is shown, so that a saved trace exports as it looked."""

@@ -49,7 +49,7 @@ def play(playground: Playground, call: DraftCall) -> Answer:
             "varies": bool(lane.profile.ttft_spread or lane.profile.pace_spread),
             "pace": None if turns else _pace(shown.title, runs[index]),
             "silence_ms": usual_silence_ms(lane_traces([], turns)[index].turns) if turns else None,
-            "profile": None if lane.run else lane.profile.model_dump(exclude={"fitted_on", "fitted_prompts"}),
+            "profile": None if lane.run else lane.profile.as_setting(),
         }
         for index, (lane, shown, small_print) in enumerate(zip(setup.lanes, scene.lanes, about, strict=True))
     ]

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokenpace.emulator.errors import InputError
+from tokenpace.emulator.records.trace import with_their_runs
 from tokenpace.emulator.records.turn import Turn
 from tokenpace.reports.formatting import seconds
 from tokenpace.reports.waterfall import one_line
-from tokenpace.scene.turn_race import lane_traces, with_their_runs
+from tokenpace.scene.turn_race import lane_traces
 from tokenpace.setup.setup import MAX_TURNS, RecordedTurns
 from tokenpace.store.saved import GONE
 from tokenpace.ui.saved_items import ONLY_CALLS, SavedItems

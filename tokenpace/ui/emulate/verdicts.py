@@ -4,9 +4,9 @@ from pydantic import Field
 
 from tokenpace.emulator.judging.evidence import Use
 from tokenpace.emulator.judging.fixes import Remedy
-from tokenpace.emulator.judging.verdict import Verdict, as_turn, can_be_judged, judge
+from tokenpace.emulator.judging.verdict import Verdict, can_be_judged, judge
 from tokenpace.emulator.judging.waiting import waits
-from tokenpace.emulator.records.trace import Trace
+from tokenpace.emulator.records.trace import Trace, as_turn
 from tokenpace.emulator.timing.profile import Profile
 from tokenpace.reports import verdicts as words
 from tokenpace.reports.formatting import seconds
