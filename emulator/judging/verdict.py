@@ -1,13 +1,15 @@
 """A verdict on runs, turns or a profile, for one use."""
 
+import math
 from dataclasses import dataclass, replace
-from statistics import fmean, median
+from statistics import NormalDist, fmean, median
 
 from tokenpace.emulator.analysis.groups import count_requests
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.judging.evidence import Grade, Use, thresholds
 from tokenpace.emulator.judging.fixes import Fix, ranked_fixes
 from tokenpace.emulator.judging.waiting import is_lone_reply, waits
+from tokenpace.emulator.records.measured import Metric
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import Trace, as_turn, with_their_runs
 from tokenpace.emulator.records.turn import turn_of_run
@@ -69,6 +71,7 @@ def judge(trace: Trace, use: Use | None = None) -> Verdict:
     if trace.turns:
         judged = with_their_runs(trace.runs, trace.turns[-_MAX_TURNS:])
         each_ms = [waited.total_ms for waited in waits(judged, use)]
+        count = len(each_ms)
         failed_share = fmean(turn.has_failed for turn in judged.turns)
     else:
         runs = [run for run in trace.runs if can_be_judged(run)]
@@ -76,6 +79,8 @@ def judge(trace: Trace, use: Use | None = None) -> Verdict:
             raise InputError("No request was answered in full with a known time, so there is no speed to judge.")
         each_ms = [waits(as_turn(run), use)[0].total_ms for run in runs]
         judged = _median_replies(runs, each_ms)
+        each_ms = [ms + _stated_tail_ms(run, use) for run, ms in zip(runs, each_ms, strict=True)]
+        count = count_requests(runs).complete if runs[0].summary else len(runs)
         failed_share = count_requests(trace.runs).failed_pct / 100
     typical = waits(judged, use)
     paces = [run.metrics.tokens_per_s for run in judged.runs if run.metrics.tokens_per_s]
@@ -85,7 +90,7 @@ def judge(trace: Trace, use: Use | None = None) -> Verdict:
         first_ms=fmean(waited.first_ms for waited in typical),
         waited_ms=fmean(waited.total_ms for waited in typical),
         slow_ms=sorted(each_ms)[int(len(each_ms) * (1 - _TAIL))],
-        count=len(each_ms),
+        count=count,
         failed_share=failed_share,
         tokens_per_s=median(paces) if paces else None,
         fixes=ranked_fixes(judged, use),
@@ -109,6 +114,14 @@ def _median_replies(runs: list[Run], each_ms: list[float]) -> Trace:
     in_order = sorted(range(len(runs)), key=each_ms.__getitem__)
     middle = [runs[index] for index in in_order[(len(runs) - 1) // 2 : len(runs) // 2 + 1]]
     return Trace(middle, list(map(turn_of_run, middle)))
+
+
+def _stated_tail_ms(run: Run, use: Use) -> float:
+    """A summary is its median request. Its percentiles tell how much longer the 95th took."""
+    metric: Metric = "e2e" if use == "agent" or run.metrics.ttft_ms is None else "ttft"
+    if not run.summary or not (spread := run.summary.spread(metric, near=95)):
+        return 0
+    return run.summary.percentiles_ms[metric][50] * math.expm1(min(spread, 10) * NormalDist().inv_cdf(1 - _TAIL))
 
 
 def _sample_reply(profile: Profile, use: Use, prompt_tokens: int) -> Trace:

@@ -1,5 +1,7 @@
 """What a run keeps of the measurement that it is part of."""
 
+import math
+from statistics import NormalDist
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -37,3 +39,11 @@ class Summary(Record):
     """Each is None where the file does not say."""
     percentiles_ms: dict[Metric, dict[Annotated[float, Field(ge=0, le=100)], Milliseconds]] = {}
     """Of the complete requests, such as {"ttft": {50: 200, 99: 240}}. A mean is not among them."""
+
+    def spread(self, metric: Metric, near: float) -> float | None:
+        """The sigma of the log-normal that has its median, and its upper percentile that is nearest to `near`."""
+        known = self.percentiles_ms.get(metric, {})
+        slow = min((point for point in known if 50 < point < 100), key=lambda point: abs(point - near), default=0)
+        if not (slow and known.get(50)):
+            return None
+        return math.log(max(1, known[slow] / known[50])) / NormalDist().inv_cdf(slow / 100)

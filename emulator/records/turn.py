@@ -84,6 +84,11 @@ class Turn(Record):
         return None if self.answer is None else self.spans[self.answer].output_ms
 
     @property
+    def lane(self) -> str:
+        """The same for the turns of one lane. Recorded turns are one lane, unless they were saved from a race."""
+        return self.settings.get("lane") or (self.conversation or "" if self.written else "")
+
+    @property
     def is_spoken(self) -> bool:
         return any(span.kind == "tts" for span in self.spans)
 

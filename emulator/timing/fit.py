@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from statistics import NormalDist, fmean, median, median_low
-from typing import Any, cast
+from statistics import fmean, median, median_low
+from typing import Any
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.records.measured import Metric
@@ -86,12 +86,9 @@ def _extent(values: Sequence[int]) -> tuple[int, int] | None:
 def _stated_spreads(runs: Sequence[Run]) -> dict[str, float]:
     """A summary is one run, but its percentiles tell how its requests varied. The one nearest p90 is used."""
     spreads = {}
-    for field_name, metric in (("ttft_spread", "ttft"), ("pace_spread", "tpot")):
-        stated = []
-        for known in (run.summary.percentiles_ms.get(cast(Metric, metric), {}) for run in runs if run.summary):
-            slow = min((point for point in known if 50 < point < 100), key=lambda point: abs(point - 90), default=0)
-            if slow and known.get(50):
-                stated.append(max(0, log_ratio(known[slow], known[50])) / NormalDist().inv_cdf(slow / 100))
+    metrics: dict[str, Metric] = {"ttft_spread": "ttft", "pace_spread": "tpot"}
+    for field_name, metric in metrics.items():
+        stated = [each for run in runs if run.summary and (each := run.summary.spread(metric, near=90)) is not None]
         if stated:
             spreads[field_name] = min(3, round(median(stated), 4))
     return spreads

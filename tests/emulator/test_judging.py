@@ -6,12 +6,15 @@ from tokenpace.emulator.judging.evidence import Use, evidence, thresholds
 from tokenpace.emulator.judging.verdict import judge, judge_profile
 from tokenpace.emulator.records.measured import Load, Summary
 from tokenpace.emulator.records.run import Metrics
+from tokenpace.emulator.records.trace import as_turn
 from tokenpace.emulator.timing.presets import load_profile
 from tokenpace.emulator.turns.conversation import load_conversation
 from tokenpace.emulator.turns.emulation import emulate_conversation
 
 from tokenpace import Event, Profile, Run, Trace, emulate, save_profile, save_trace
+from tokenpace.jobs.judge import judge_each
 from tokenpace.reports.verdicts import thin_evidence, verdict_sentences
+from tokenpace.setup.setup import LaneSetup, RecordedTurns, Setup
 
 USES = get_args(Use)
 
@@ -116,6 +119,25 @@ def test_failures_and_a_poor_tail_are_never_good():
     mostly_failed = judge(Trace([total(200, summary=Summary(complete=40, failed=60))], []))
     assert mostly_failed.grade == "poor"
     assert "60% of the requests failed" in verdict_sentences(mostly_failed)
+
+
+def test_the_slow_requests_of_a_summary_count_as_those_of_a_list_do():
+    summary = Summary(complete=200, failed=0, percentiles_ms={"ttft": {50: 200, 95: 30_000, 99: 90_000}})
+    verdict = judge(Trace([total(200, summary=summary)], []))
+    assert (verdict.grade, verdict.slow_ms) == ("noticeable", pytest.approx(30_000))
+    assert "typically waits 0.2 s, but 30 s one time in 20" in verdict_sentences(verdict)
+
+
+@pytest.mark.parametrize("played", ["text", "conversation", "recording"])
+def test_each_lane_of_a_saved_race_gets_its_own_verdict(played):
+    quick, slow = Profile(ttft_ms=100, tokens_per_s=100), Profile(ttft_ms=30_000, tokens_per_s=100)
+    setup = Setup(text="Hello there.", lanes=[LaneSetup(profile=each, retimed=True) for each in (quick, slow)])
+    if played == "conversation":
+        setup = setup.changed(conversation="User: Hi\nAssistant: Hello there.")
+    elif played == "recording":
+        setup = setup.changed(recording=RecordedTurns(**as_turn(total(200))._asdict()))
+    verdicts = judge_each(setup.trace())
+    assert {name: verdict.grade for name, verdict in verdicts.items()} == {"Lane A": "good", "Lane B": "poor"}
 
 
 def test_the_wait_that_is_judged_is_the_median_that_reports_show():

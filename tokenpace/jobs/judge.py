@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from string import ascii_uppercase
 
 from tokenpace.emulator.analysis.groups import groups_of
 from tokenpace.emulator.errors import InputError
@@ -35,10 +36,19 @@ def judge_each(trace: Trace, use: Use | None = None) -> dict[str, Verdict]:
 def _lanes(trace: Trace) -> dict[str, Trace]:
     lanes: dict[str, list[Turn]] = defaultdict(list)
     for turn in trace.turns:
-        lanes[(turn.conversation or "") if turn.written else ""].append(turn)
-    return {name if len(lanes) > 1 else "": Trace(trace.runs, turns) for name, turns in lanes.items()}
+        lanes[turn.lane].append(turn)
+    if len(lanes) == 1:
+        return {"": trace}
+    names = [turns[0].conversation or "" if turns[0].written else "" for turns in lanes.values()]
+    if len(set(names)) < len(names):
+        names = [f"Lane {lane}" for lane in lanes]
+    return {name: Trace(trace.runs, turns) for name, turns in zip(names, lanes.values(), strict=True)}
 
 
 def _conditions(runs: list[Run]) -> dict[str, Trace]:
     ended = [run for run in runs if run.status != "cancelled"]
-    return {group.name: Trace(group.runs, []) for group in groups_of(ended)} or {"": Trace([], [])}
+    groups = groups_of(ended)
+    # The lanes of a saved race may share a name, and still differ in speed.
+    if len(groups) < len(ended) <= len(ascii_uppercase) and all("policy" in run.settings for run in ended):
+        return {f"Lane {letter}": Trace([run], []) for letter, run in zip(ascii_uppercase, ended, strict=False)}
+    return {group.name: Trace(group.runs, []) for group in groups} or {"": Trace([], [])}

@@ -41,11 +41,10 @@ def turn_race(runs: Sequence[Run], turns: Sequence[Turn]) -> Scene:
 
 
 def lane_traces(runs: Sequence[Run], turns: Sequence[Turn]) -> list[Trace]:
-    """Each lane's turns, and their runs. Recorded turns are one lane, unless they were saved from a race."""
+    """Each lane's turns, and their runs."""
     lanes: dict[str, list[Turn]] = {}
     for turn in turns:
-        key = turn.settings.get("lane", turn.conversation if turn.written else "")
-        lanes.setdefault(str(key), []).append(turn)
+        lanes.setdefault(turn.lane, []).append(turn)
     return [with_their_runs(runs, members) for members in lanes.values()]
 
 
