@@ -1,4 +1,4 @@
-"""A page, a site or a study holds only the text that it can show."""
+"""A page, a site, a link or a study holds only the text that it can show."""
 
 import json
 import re
@@ -7,11 +7,15 @@ import pytest
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import save_trace
+from tokenpace.emulator.timing.profile import Profile
 
 from tokenpace.scene.race import race
 from tokenpace.setup.display import Look
+from tokenpace.setup.links import setup_from_link, setup_query
+from tokenpace.setup.samples import sample_conversation
 from tokenpace.setup.setup import LaneSetup, Setup
 from tokenpace.study.rounds import round_scene
+from tokenpace.study.studies import Studies
 
 CONVERSATION = """\
 System: Walrus rules.
@@ -49,6 +53,42 @@ def test_a_conversation_leaves_with_only_what_its_look_shows(look, shown):
 
 def test_a_study_holds_no_thinking_and_no_tools():
     assert words_in(round_scene(conversation(), "AB", 1).packed()) == {"Gazelle"}
+
+
+@pytest.mark.parametrize(("waiting", "thoughts"), [("dots", set()), ("timer", {"Platypus"})])
+def test_a_link_and_a_stored_study_hold_only_what_is_shown_of_a_conversation(tmp_path, waiting, thoughts):
+    setup = conversation(waiting=waiting).changed(conversation=f"A note on the Walrus.\n{CONVERSATION}")
+    studies = Studies(tmp_path / "studies.sqlite")
+    study = studies.for_viewer(studies.make(setup, 1).vote.removeprefix("study/"))
+    for shared in (setup_from_link(f"?{setup_query(setup)}"), study.setup()):
+        assert words_in(shared.model_dump_json()) == {"Gazelle", "lookup", "Ocelot"} | thoughts
+    assert words_in(studies.deal(study, "viewer")[1].packed()) == {"Gazelle"} | thoughts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"Mine.\n{sample_conversation(name)}" for name in ("support", "search", "coding", "voice")),
+        CONVERSATION,
+        CONVERSATION.replace('"Narwhal"', '\n  [1, 2.5, {"雪": null}]').replace("rows.", "rows.\n```\nUser: no\n```"),
+        CONVERSATION.replace('"key": "Narwhal"', ""),
+        CONVERSATION.replace('"key": "Narwhal"', '"a": 1'),
+    ],
+    ids=range(8),
+)
+def test_a_linked_conversation_plays_at_the_times_of_its_author(text):
+    setup = Setup(conversation=text, lanes=[LaneSetup(profile=Profile(prefill_tps=500, jitter=0.5))])
+    linked = setup_from_link(f"?{setup_query(setup)}")
+    assert linked.conversation != text
+    mine, theirs = (
+        [(run.prompt_tokens, run.text, run.metrics) for run in each.trace().runs] for each in (setup, linked)
+    )
+    assert mine == theirs
+
+
+def test_a_text_that_no_lane_plays_stays_out_of_a_link():
+    setup = Setup(text="Walrus", lanes=[LaneSetup(run=Run(events=[Event(t_ms=1, text="Gazelle")]))])
+    assert words_in(setup_from_link(f"?{setup_query(setup)}").model_dump_json()) == {"Gazelle"}
 
 
 @pytest.mark.parametrize("output", [("--out", "site/index.html"), ("--site", "site")])

@@ -72,3 +72,13 @@ def test_a_bad_parameter_is_named_and_the_rest_is_kept():
 def test_a_link_names_hardware_as_people_do():
     [lane] = setup_from_query({"device": "4090", "model": "llama3.1:8b", "quant": "q8_0"}).lanes
     assert lane.profile.name == "Llama 3.1 8B Q8_0 on NVIDIA RTX 4090"
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [("", "holds no set-up"), ("tab=compare&text=Hi", "holds no set-up"), ("ttft=300&tps=20", "“ttft” cannot")],
+)
+def test_a_command_refuses_a_link_that_would_play_the_defaults_in_its_place(cli, tmp_path, query, message):
+    link = f"http://127.0.0.1:7860/?{query}"
+    for result in (cli("export", link, "--out", tmp_path / "a.html"), cli("study", "new", link, link)):
+        assert (result.status, message in result.err) == (2, True)

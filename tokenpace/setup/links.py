@@ -66,8 +66,20 @@ def setup_query(setup: Setup) -> str:
     return query
 
 
+def query_of(link: str) -> dict[str, str]:
+    """Of a link that a command was given. Any other address would pass for the default set-up."""
+    query = dict(parse_qsl(urlsplit(link).query, keep_blank_values=True))
+    if query.get("tab", "emulate") != "emulate" or query.keys().isdisjoint({"setup", *_PLAIN_PARAMETERS}):
+        raise InputError(f"{link!r:.60} holds no set-up. Copy a link from Share, in the Emulate tab.")
+    return query
+
+
 def setup_from_link(link: str) -> Setup:
-    return setup_from_query(dict(parse_qsl(urlsplit(link).query, keep_blank_values=True)))
+    """All of it, or an error."""
+    query = query_of(link)
+    if unknown := _unknown_names(query):
+        raise InputError(f"The link's “{unknown[0]:.40}” cannot be used. Correct it, or leave it out.")
+    return setup_from_query(query)
 
 
 def setup_from_query(query: Mapping[str, str]) -> Setup:
@@ -95,8 +107,7 @@ def _with_conversation(setup: Setup, name_or_text: str) -> Setup:
 
 def read_link(query: Mapping[str, str]) -> tuple[Setup | None, list[str]]:
     """As much of the link as can be used, and a note on each part that cannot. None if it sets nothing."""
-    known = {"setup"} if "setup" in query else _PLAIN_PARAMETERS
-    unknown = [name for name in query if name not in {*known, *_PAGE_PARAMETERS} and not name.startswith(_TRACKING)]
+    unknown = _unknown_names(query)
     notes = [_left_out(unknown)] if unknown else []
     if "setup" in query:
         setup, left_out = _without_unknown_parts(_unpack(query["setup"]))
@@ -112,6 +123,11 @@ def read_link(query: Mapping[str, str]) -> tuple[Setup | None, list[str]]:
         except InputError as error:
             notes.append(f"The link's “{name}” is left out, and the rest is kept. {error}")
     return setup_from_query(kept) if kept else None, notes
+
+
+def _unknown_names(query: Mapping[str, str]) -> list[str]:
+    known = {"setup"} if "setup" in query else _PLAIN_PARAMETERS
+    return [name for name in query if name not in {*known, *_PAGE_PARAMETERS} and not name.startswith(_TRACKING)]
 
 
 def _left_out(names: Sequence[str]) -> str:

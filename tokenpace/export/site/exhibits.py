@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, urlsplit
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.estimates.estimate import estimate
@@ -20,7 +19,7 @@ from tokenpace.scene.scene import Scene
 from tokenpace.scene.views.comparison import against_profile, recorded_comparison
 from tokenpace.setup.display import DisplayPolicy, MarkdownMode
 from tokenpace.setup.hardware import USUAL_HARDWARE, with_estimate
-from tokenpace.setup.links import read_link
+from tokenpace.setup.links import query_of, read_link
 from tokenpace.setup.recordings import recorded_measurement, recorded_note
 from tokenpace.setup.samples import RACING_DEVICES, agent_race, budget_race, text_and_look, voice_race
 from tokenpace.setup.setup import LANE_LETTERS, MAX_LANES, Label, LaneSetup, Setup, label_of, policy_of
@@ -78,10 +77,9 @@ def exhibit_of(source: Setup | str, style: Style) -> tuple[Exhibit, list[str]]:
     if isinstance(source, Setup):
         return _race_exhibit(source.trace(), style), []
     if source.startswith(("http://", "https://")):
-        query = dict(parse_qsl(urlsplit(source).query, keep_blank_values=True))
-        setup, notes = read_link(query)
-        if not setup or query.get("tab", "emulate") != "emulate":
-            raise InputError(f"{source!r:.60} holds no set-up. Copy a link from Share, in the Emulate tab.")
+        setup, notes = read_link(query_of(source))
+        if not setup:
+            raise InputError(notes[0])
         return _race_exhibit(setup.trace(), style), notes
     path = Path(source)
     trace = import_trace(path)
