@@ -104,3 +104,10 @@ def test_prepare_calibrates_every_mode(cli, tiny_pair, tmp_path):
         "cascade",
     ]
     assert json.loads((tmp_path / "machine.json").read_text())["escalation"]["rate"] > 0
+
+
+def test_out_does_not_overwrite_audio_that_the_command_reads(cli, tmp_path):
+    own = tmp_path / "answer.wav"
+    own.write_bytes(b"my only recording")
+    result = cli("export", tmp_path / "voice.json", "--audio", f"2={own}", "--out", own)
+    assert (result.status, "would overwrite" in result.err, own.read_bytes()) == (2, True, b"my only recording")

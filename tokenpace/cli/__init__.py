@@ -29,12 +29,12 @@ _COMMANDS = {
     "compare": "profiles:compare",
     "what-if": "what_if:what_if",
     "export": "export:export",
-    "votes": "votes:votes",
+    "votes": "study:votes",
     "study": "study:app",
     "presets": "presets:presets",
     "import": "importing:import_",
-    "router": "router:app",
-    "head": "head:app",
+    "router": "training:router_app",
+    "head": "training:head_app",
     "cache": "cache:app",
 }
 """For each name, the module of this package and the function or group in it."""
@@ -42,7 +42,7 @@ _COMMANDS = {
 
 class _LazyCommands(UserDict[str, Any]):
     def __getitem__(self, name: str) -> Any:
-        from tokenpace.cli.terminal import guard_outputs
+        from tokenpace.cli.commands import finish_commands
 
         command = resolve_name(f"{__name__}.{self.data[name]}")
         holder = typer.Typer()
@@ -50,7 +50,7 @@ class _LazyCommands(UserDict[str, Any]):
             holder.add_typer(command, name=name)
         else:
             holder.command(name)(command)
-        guard_outputs(holder)
+        finish_commands(holder)
         return get_group(holder).commands[name]
 
 

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tokenpace.cli.measure_options import MeasureFlags, ModelOption, TokenizerOption, with_measure_flags
-from tokenpace.cli.measure_output import measured
+from tokenpace.cli.measure import measured
+from tokenpace.cli.measure_options import Measuring, TokenizerOption
 from tokenpace.cli.saving import saved
 from tokenpace.cli.terminal import OutOption, conclude, say, show_lines, warn
 from tokenpace.emulator.analysis.budgets import budget_limits
@@ -22,9 +22,8 @@ from tokenpace.reports.check import CheckReport, check_markdown
 from tokenpace.reports.many_runs import distinct_notes
 
 
-@with_measure_flags
 def check(
-    flags: MeasureFlags,
+    flags: Measuring,
     source: Annotated[
         str, Argument(metavar="FILE|URL", help="Anything that `import` reads, or an endpoint to measure now.")
     ],
@@ -35,7 +34,6 @@ def check(
     tolerance_pct: Annotated[
         float, Option(help="A median may rise this much over the baseline's.")
     ] = job.DEFAULT_TOLERANCE_PCT,
-    model: ModelOption = None,
     tokenizer: TokenizerOption = None,
     out: OutOption = None,
     as_json: Annotated[bool, Option("--json", help="Print only the result, as JSON.")] = False,
@@ -43,15 +41,15 @@ def check(
     """Fail a build whose latency misses a budget, or is worse than a baseline's. Each load is judged apart."""
     with _faults_as_undecided():
         request = job.CheckRequest(budget_limits(budget or []), baseline, tolerance_pct)
-        if "://" in source or (model and not Path(source).exists()):
+        if "://" in source or (flags.model and not Path(source).exists()):
             plan = request.with_enough_requests(flags.plan())
-            measuring = MeasureRequest(target=flags.endpoint(source, model), plan=plan, tokenizer=tokenizer)
+            measuring = MeasureRequest(target=flags.endpoint(source), plan=plan, tokenizer=tokenizer)
             with measured(measuring, out) as (runs, _):
                 if not runs:
                     conclude(runs, plan.total)
                 report = _checked(request, runs, as_json)
         else:
-            flags.refuse_all(f"it says how to measure a URL, and {source} is a file that is checked whole.")
+            flags.refuse(vars(flags), f"it says how to measure a URL, and {source} is a file that is checked whole.")
             runs = import_runs(source) if out else job.load_runs(source)
             with saved(runs, out):
                 report = _checked(request, runs, as_json)

@@ -1,13 +1,29 @@
 """`tokenpace emulate`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from tokenpace.cli import speed_options as speed
+from tokenpace.cli.commands import given
 from tokenpace.cli.saving import deliver
-from tokenpace.cli.terminal import JsonOption, OutOption, format_table, say, show_event, show_figures, warn
+from tokenpace.cli.speed_options import (
+    PROFILE_HELP,
+    USUAL_SPEED,
+    PercentileOption,
+    PrefillOption,
+    SpeedFlags,
+    chosen_profile,
+)
+from tokenpace.cli.terminal import (
+    JsonOption,
+    OutOption,
+    format_table,
+    say,
+    show_event,
+    show_figures,
+    warn,
+)
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.reading import read_text
 from tokenpace.emulator.judging.verdict import judge
@@ -26,6 +42,7 @@ from tokenpace.reports.verdicts import verdict_sentences
 
 
 def emulate(
+    speed: SpeedFlags,
     text: Annotated[str | None, Option(help="The text to stream.", show_default="Macbeth's dagger speech")] = None,
     file: Annotated[Path | None, Option(help="Stream this file's text.")] = None,
     conversation: Annotated[
@@ -40,12 +57,8 @@ def emulate(
         list[float] | None,
         Option(help="A voice assistant's whole wait, from the user's last word to its first sound. Repeat it to race."),
     ] = None,
-    ttft_ms: speed.TtftOption = None,
-    tps: speed.TpsOption = None,
-    ttft_p95_ms: speed.TtftP95Option = None,
-    tps_p95: speed.TpsP95Option = None,
-    percentile: speed.PercentileOption = None,
-    prefill_tps: speed.PrefillOption = None,
+    percentile: PercentileOption = None,
+    prefill_tps: PrefillOption = None,
     prompt_tokens: Annotated[
         int | None,
         Option(
@@ -56,10 +69,7 @@ def emulate(
     ttft_offset_ms: Annotated[float | None, Option(help="Taken off the wait.")] = None,
     profile: Annotated[
         list[str] | None,
-        Option(
-            metavar="NAME|FILE",
-            help="A preset or a profile file. Other flags override its values. Up to four race through a conversation.",
-        ),
+        Option(metavar="NAME|FILE", help=f"{PROFILE_HELP} Up to four race a conversation.", show_default=USUAL_SPEED),
     ] = None,
     concurrency: Annotated[int, Option(help="How many people use the server at once.")] = 1,
     max_concurrent: Annotated[
@@ -72,26 +82,16 @@ def emulate(
     as_json: JsonOption = False,
 ) -> None:
     """Stream a text or a conversation at a chosen TTFT and pace. Needs no model."""
-    overrides = {
-        "ttft_ms": ttft_ms,
-        "ttft_p95_ms": ttft_p95_ms,
-        "tps": tps,
-        "tps_p95": tps_p95,
-        "prefill_tps": prefill_tps,
-        "ttft_offset_ms": ttft_offset_ms,
-        "capacity": max_concurrent,
-    }
-    if silence_ms and ttft_ms is not None:
+    speed = speed.changed(prefill_tps=prefill_tps, ttft_offset_ms=ttft_offset_ms, capacity=max_concurrent)
+    if silence_ms and speed.ttft_ms is not None:
         raise InputError("--silence-ms sets the model's wait too, so give it without --ttft-ms.")
     if silence_ms:
         conversation = conversation or "voice"
         profile = profile or [TYPICAL_VOICE]
-    profiles = [_named(speed.profile_from_flags(name, **overrides), name) for name in profile or [""]]
+    profiles = [_named(chosen_profile(name, speed), name) for name in profile or [""]]
     if percentile is not None:
         profiles = [at_percentile(each, percentile) for each in profiles]
-    conditions: dict[str, Any] = {"tokenizer": tokenizer, "seed": seed, "concurrency": concurrency}
-    if prompt_tokens is not None:
-        conditions["prompt_tokens"] = prompt_tokens
+    conditions = given(tokenizer=tokenizer, seed=seed, concurrency=concurrency, prompt_tokens=prompt_tokens)
     if conversation is not None:
         from tokenpace.cli.conversation import show_conversation
         from tokenpace.jobs.conversation import ConversationRequest

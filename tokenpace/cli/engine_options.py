@@ -1,12 +1,10 @@
 """The flags that choose models and how they decode, shared by every command that loads them."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from typing import Annotated, Any, NamedTuple, get_args
 
 from typer import Option
 
+from tokenpace.cli.commands import Flags, panel
 from tokenpace.emulator.records.call import Mode
 from tokenpace.routing.paged.following import follow_under_torchrun
 from tokenpace.routing.settings import (
@@ -26,7 +24,7 @@ RouterOption = Annotated[
     str,
     Option("--router", "--mlp-model", envvar="MLP_MODEL", help="mlp, top1, entropy, margin, random, or a router file."),
 ]
-Command = Callable[..., None]
+_option = panel("Models")
 
 
 class Decoding(NamedTuple):
@@ -36,6 +34,9 @@ class Decoding(NamedTuple):
     options: dict[str, Any]
 
     def generation(self, models: ModelPair, default_mode: Mode, **more: Any) -> Generation:
+        """Under torchrun, only rank 0 comes back from here to carry the command out."""
+        if self.is_paged:
+            follow_under_torchrun(self.options["tensor_parallel"], models.device)
         mode = self.mode or ("small" if self.is_paged else default_mode)
         return Generation(models=models).with_options(mode=mode, **self.options, **more)
 
@@ -44,11 +45,7 @@ class Decoding(NamedTuple):
         return self.options["paged_attention"] or self.options["tensor_parallel"] != 1
 
 
-def _option(text: str, *flags: str, **details: Any) -> Any:
-    return Option(*flags, help=text, rich_help_panel="Models", **details)
-
-
-def _model_pair(
+def model_pair(
     small: Annotated[
         str,
         _option(
@@ -87,7 +84,7 @@ def _model_pair(
     )
 
 
-def _decoding(
+def decoding_of(
     mode: Annotated[
         str | None,
         Option(
@@ -127,34 +124,5 @@ def _decoding(
     return Decoding(mode or implied_mode(options), options)
 
 
-def with_flags(parameter: str, build: Callable[..., object]) -> Callable[[Command], Command]:
-    """Gives a command the flags of `build` in place of one parameter, which receives what `build` makes of them."""
-    flags = inspect.signature(build).parameters
-
-    def decorate(command: Command) -> Command:
-        @wraps(command)
-        def run(**options: Any) -> None:
-            built = build(**{name: options.pop(name) for name in flags})
-            command(**{parameter: built}, **options)
-
-        own = [each for name, each in inspect.signature(command).parameters.items() if name != parameter]
-        run.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in (*own, *flags.values())}
-        return run
-
-    return decorate
-
-
-with_model_options = with_flags("models", _model_pair)
-
-
-def with_decoding_options(command: Command) -> Command:
-    """For a command that also has the models' options. Under torchrun, only rank 0 goes on to carry it out."""
-
-    @wraps(command)
-    def run(models: ModelPair, decoding: Decoding, **options: Any) -> None:
-        if decoding.is_paged:
-            follow_under_torchrun(decoding.options["tensor_parallel"], models.device)
-        command(models=models, decoding=decoding, **options)
-
-    return with_flags("decoding", _decoding)(run)
+ModelFlags = Annotated[ModelPair, Flags(model_pair)]
+DecodingFlags = Annotated[Decoding, Flags(decoding_of)]

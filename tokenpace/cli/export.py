@@ -2,22 +2,25 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import webcolors
 from typer import Argument, Option
 
+from tokenpace.cli.commands import given, panel
 from tokenpace.cli.terminal import progress_display, say, warn, writable
 from tokenpace.emulator.errors import InputError
 from tokenpace.export.clip import Clip, Resolution, VideoSettings
-from tokenpace.export.sources import load_source, read_logo
+from tokenpace.export.sources import Style, load_source, read_logo
 from tokenpace.jobs.export import ExportRequest, export_trace
 from tokenpace.jobs.static_site import SiteRequest, export_site
 from tokenpace.setup.display import Frame, MarkdownMode, PolicyKind, Size, Waiting
 
-
-def _option(panel: str, *names: str, **details: Any) -> Any:
-    return Option(*names, rich_help_panel=panel, **details)
+_text = panel("Text")
+_look = panel("Look")
+_sound = panel("Sound")
+_clip = panel("Clip")
+_video = panel("Video")
 
 
 def export(
@@ -34,46 +37,44 @@ def export(
     ] = None,
     live: Annotated[bool, Option("--live", help="The site also runs real models, in each visitor's browser.")] = False,
     turn: Annotated[int | None, Option(help="Only this turn of a conversation, counted from 1.")] = None,
-    policy: Annotated[PolicyKind | None, _option("Text", help="The display policy of every lane.")] = None,
-    waiting: Annotated[Waiting | None, _option("Text", help="What shows before the first text.")] = None,
-    markdown: Annotated[bool | None, _option("Text", "--markdown/--plain-text")] = None,
+    policy: Annotated[PolicyKind | None, _text("The display policy of every lane.")] = None,
+    waiting: Annotated[Waiting | None, _text("What shows before the first text.")] = None,
+    markdown: Annotated[bool | None, _text(None, "--markdown/--plain-text")] = None,
     markdown_mode: Annotated[
-        MarkdownMode | None, _option("Text", help="How Markdown is parsed while it streams. Turns Markdown on.")
+        MarkdownMode | None, _text("How Markdown is parsed while it streams. Turns Markdown on.")
     ] = None,
-    prompt: Annotated[str | None, _option("Text", help="The question to show above the reply.")] = None,
-    frame: Annotated[Frame | None, _option("Look")] = None,
-    size: Annotated[Size | None, _option("Look", help="The clip's shape.")] = None,
-    dark: Annotated[bool | None, _option("Look", "--dark/--light")] = None,
-    accent: Annotated[str | None, _option("Look", help="Such as e4572e or teal.", metavar="COLOUR")] = None,
-    background: Annotated[str | None, _option("Look", help="The text's colour follows it.", metavar="COLOUR")] = None,
-    logo: Annotated[Path | None, _option("Look", help="A PNG, JPEG, GIF, WebP or SVG image.")] = None,
-    figures: Annotated[bool | None, _option("Look", "--figures/--no-figures", help="Times and waterfalls.")] = None,
+    prompt: Annotated[str | None, _text("The question to show above the reply.")] = None,
+    frame: Annotated[Frame | None, _look()] = None,
+    size: Annotated[Size | None, _look("The clip's shape.")] = None,
+    dark: Annotated[bool | None, _look(None, "--dark/--light")] = None,
+    accent: Annotated[str | None, _look("Such as e4572e or teal.", metavar="COLOUR")] = None,
+    background: Annotated[str | None, _look("The text's colour follows it.", metavar="COLOUR")] = None,
+    logo: Annotated[Path | None, _look("A PNG, JPEG, GIF, WebP or SVG image.")] = None,
+    figures: Annotated[bool | None, _look("Times and waterfalls.", "--figures/--no-figures")] = None,
     audio: Annotated[
-        list[str] | None, _option("Sound", help="Your audio of the Nth spoken message. Repeatable.", metavar="N=FILE")
+        list[str] | None, _sound("Your audio of the Nth spoken message. Repeatable.", metavar="N=FILE")
     ] = None,
-    synthesise: Annotated[bool, _option("Sound", "--synthesise", help="Speak each message that has no audio.")] = False,
+    synthesise: Annotated[bool, _sound("Speak each message that has no audio.", "--synthesise")] = False,
     seconds: Annotated[
-        float | None, _option("Clip", help="Its length. The text is cut to fit, and the clock is never sped up.")
+        float | None, _clip("Its length. The text is cut to fit, and the clock is never sped up.")
     ] = None,
-    title: Annotated[str, _option("Clip", help="A heading above the lanes.")] = "",
-    closing: Annotated[
-        str | None, _option("Clip", help="The last line. '' for none.", show_default="the result")
-    ] = None,
-    resolution: Annotated[Resolution | None, _option("Video", help="The shorter side, in pixels.")] = None,
-    width: Annotated[int | None, _option("Video", help="In pixels. By default, 960 or that of the size.")] = None,
-    height: Annotated[int | None, _option("Video", help="In pixels. By default, 540 or that of the size.")] = None,
-    fps: Annotated[int, _option("Video")] = 25,
+    title: Annotated[str, _clip("A heading above the lanes.")] = "",
+    closing: Annotated[str | None, _clip("The last line. '' for none.", show_default="the result")] = None,
+    resolution: Annotated[Resolution | None, _video("The shorter side, in pixels.")] = None,
+    width: Annotated[int | None, _video("In pixels. By default, 960 or that of the size.")] = None,
+    height: Annotated[int | None, _video("In pixels. By default, 540 or that of the size.")] = None,
+    fps: Annotated[int, _video()] = 25,
 ) -> None:
     """Turn runs or a conversation into a page that plays offline, a static site, a video, a sound or a table."""
     clip = Clip.checked(seconds=seconds, title=title, closing=closing)
     video = VideoSettings.checked(width=width, height=height, resolution=resolution, fps=fps)
     if markdown_mode and markdown is None:
         markdown = True
-    look = _given(frame=frame, waiting=waiting, markdown=markdown, prompt=prompt, size=size, figures=figures)
-    look |= _given(accent=_colour(accent), background=_colour(background), logo=logo and read_logo(logo))
+    look = given(frame=frame, waiting=waiting, markdown=markdown, prompt=prompt, size=size, figures=figures)
+    look |= given(accent=_colour(accent), background=_colour(background), logo=logo and read_logo(logo))
     if dark is not None:
         look = {"theme": "dark" if dark else "light", "background": ""} | look
-    display = _given(kind=policy, markdown=markdown_mode)
+    style = Style(look=look, policy=given(kind=policy, markdown=markdown_mode))
     sources = trace or []
     if site:
         if out or turn is not None or audio or synthesise or clip != Clip():
@@ -81,14 +82,14 @@ def export(
                 "--site takes no --out, --turn, or flag of a clip or its sound. "
                 "To choose a turn or add audio, save a .json trace with --out, and give that to --site."
             )
-        _write_site(SiteRequest(folder=site, sources=sources, look=look, policy=display, live=live))
+        _write_site(SiteRequest(folder=site, sources=sources, style=style, live=live))
         return
     if live:
         raise InputError("--live needs --site FOLDER, since the models do not fit in one file.")
     if not out or len(sources) != 1:
         raise InputError("Give one trace or link and --out FILE, or any number of them and --site FOLDER.")
     request = ExportRequest(
-        path=out, turn=turn, look=look, policy=display, audio=audio or [], synthesise=synthesise, clip=clip, video=video
+        path=out, turn=turn, style=style, audio=audio or [], synthesise=synthesise, clip=clip, video=video
     )
     with progress_display() as on_progress:
         report = export_trace(load_source(sources[0]), request, on_progress)
@@ -105,10 +106,6 @@ def _write_site(request: SiteRequest) -> None:
     say(f"Saved {request.folder / 'index.html'}")
     say("\n  ".join(["Once it is uploaded, anyone can read:", *report.public]))
     say("\n  ".join(["To put it on a free Space, with your name for OWNER:", *report.upload_commands]))
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _colour(text: str | None) -> str | None:

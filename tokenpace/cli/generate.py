@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from tokenpace.cli.engine_options import Decoding, with_decoding_options, with_model_options
+from tokenpace.cli.engine_options import DecodingFlags, ModelFlags
 from tokenpace.cli.saving import deliver
 from tokenpace.cli.terminal import (
     JsonOption,
     OutOption,
-    format_table,
-    progress_display,
+    loading_display,
     say,
+    say_load_time,
+    say_tables,
     show_event,
     show_figures,
     warn,
     writable,
 )
-from tokenpace.emulator.progress import Progress, format_bytes
+from tokenpace.emulator.progress import Progress
 from tokenpace.emulator.timing.profile import save_profile
 from tokenpace.jobs import loading
 from tokenpace.jobs.compare import CompareRequest, compare_live
@@ -28,21 +29,18 @@ from tokenpace.jobs.generate import GenerateRequest, first_downloads
 from tokenpace.jobs.generate import generate as generate_reply
 from tokenpace.jobs.watching import LiveRun, Watcher
 from tokenpace.reports.comparison import TwinReport, comparison_tables
-from tokenpace.reports.formatting import duration, models_label
+from tokenpace.reports.formatting import models_label
 from tokenpace.reports.one_run import generation_figures, generation_tables
 from tokenpace.reports.profiles import describe_profile
-from tokenpace.routing.settings import Generation, ModelPair, Sampling, check_prompt
+from tokenpace.routing.settings import Generation, Sampling, check_prompt
 
 if TYPE_CHECKING:
     from tokenpace.routing.batching.stream import Stream
-    from tokenpace.routing.engine.engine import Engine
 
 
-@with_model_options
-@with_decoding_options
 def generate(
-    models: ModelPair,
-    decoding: Decoding,
+    models: ModelFlags,
+    decoding: DecodingFlags,
     prompt: Annotated[str, Argument(help="What to ask, or with --raw the text to continue.")],
     tokens_per_call: Annotated[int, Option(help="Ask a large model's server for this many at once.")] = 1,
     on_failure: Annotated[
@@ -80,8 +78,7 @@ def generate(
     )
     asked = GenerateRequest(prompt, generation)
     check_prompt(prompt)
-    announce_downloads(first_downloads(generation))
-    with _watching(prints_tokens=stream and not as_json) as watcher:
+    with _watching(first_downloads(generation), prints_tokens=stream and not as_json) as watcher:
         report = compare_live(CompareRequest(asked), watcher) if twin else generate_reply(asked, watcher)
     run = report.run
     if not as_json:
@@ -89,24 +86,21 @@ def generate(
             show_event(event)
         say("")
         show_figures(generation_figures(run))
-        for table in generation_tables(run):
-            say("\n" + format_table(table))
+        say_tables(generation_tables(run))
     if isinstance(report, TwinReport) and report.comparison:
-        for table in comparison_tables(report.comparison):
-            say("\n" + format_table(table))
-    _say_load_time(report.load_ms)
+        say_tables(comparison_tables(report.comparison))
+        warn(report.comparison.notes)
+    say_load_time(report.load_ms)
     warn(run.notes)
     deliver([run], out, as_json)
 
 
-@with_model_options
 def prepare(
-    models: ModelPair,
+    models: ModelFlags,
     out: Annotated[Path | None, Option(help="Save the routed profile to this file.", callback=writable)] = None,
 ) -> None:
     """Download, convert and calibrate both models, so that a demo starts at once."""
-    announce_downloads(loading.download_sizes(Generation(models=models)))
-    with progress_display() as on_progress:
+    with loading_display(loading.download_sizes(Generation(models=models))) as on_progress:
         for mode, profile, notes in loading.prepare(models, on_progress):
             warn(notes)
             print(f"{mode}: {describe_profile(profile)}", flush=True)
@@ -114,30 +108,11 @@ def prepare(
                 save_profile(profile, out)
 
 
-def load(generation: Generation) -> "Engine":
-    """For a command that keeps an engine, as `serve` does."""
-    announce_downloads(loading.download_sizes(generation))
-    with progress_display() as on_progress:
-        engine = loading.load_engine(generation, on_progress)
-    _say_load_time(engine.load_ms)
-    return engine
-
-
-def announce_downloads(sizes: dict[str, int]) -> None:
-    for name, size in sizes.items():
-        say(f"{name} is a download of {format_bytes(size)}, needed once.")
-
-
-def _say_load_time(load_ms: float) -> None:
-    if load_ms >= 50:
-        say(f"Ready in {duration(load_ms)}, which is not part of TTFT.")
-
-
 @contextmanager
-def _watching(prints_tokens: bool) -> Iterator[Watcher]:
+def _watching(download_sizes: dict[str, int], prints_tokens: bool) -> Iterator[Watcher]:
     previews: list[Stream] = []
     with ExitStack() as getting_ready:
-        show_progress = getting_ready.enter_context(progress_display())
+        show_progress = getting_ready.enter_context(loading_display(download_sizes))
 
         def say_finished_preview() -> None:
             if previews and (run := previews[0].wait(0)):

@@ -10,14 +10,13 @@ from tokenpace.cli.terminal import (
     JsonOption,
     OutOption,
     conclude,
-    format_table,
     prints_trace,
     progress_display,
-    show_lines,
-    show_trace,
+    show_parts,
     warn,
 )
 from tokenpace.emulator.judging.evidence import Use
+from tokenpace.jobs.importing import ImportRequest, import_file
 
 TurnOption = Annotated[int | None, Option(help="The turn to draw.", show_default="all of up to four, else the longest")]
 
@@ -30,17 +29,12 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Read another tool's results as a trace: vllm bench, llama-bench, OpenTelemetry, Langfuse, a CSV and more."""
-    from tokenpace.jobs.importing import ImportRequest, import_file
-
     with progress_display() as on_progress:
         report = import_file(ImportRequest.checked(file=file, turn=turn, use=use), on_progress)
     runs, turns = report.trace
     with saved(runs, out, turns):
-        if as_json and not prints_trace(out):
-            show_trace(runs, turns)
-        elif not prints_trace(out):
+        if not prints_trace(runs, out, as_json, turns):
             findings = report.findings()
-            parts = [*map(format_table, findings.tables), "\n".join(findings.waterfalls), "\n".join(findings.sentences)]
-            show_lines(["\n\n".join(filter(None, parts))])
+            show_parts(*findings.tables, findings.waterfalls, findings.sentences)
         warn(report.notes)
     conclude(runs, judge=False)

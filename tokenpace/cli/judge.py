@@ -6,7 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tokenpace.cli.speed_options import ProfileOption, TpsP95Option, TtftP95Option, profile_from_flags
+from tokenpace.cli.commands import given
+from tokenpace.cli.speed_options import (
+    PROFILE_HELP,
+    SpeedFlags,
+    chosen_profile,
+)
 from tokenpace.cli.terminal import format_table, show_lines
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.judging.evidence import Use
@@ -19,12 +24,9 @@ _STUDY = "To ask your own users, open the playground (tokenpace ui) and choose T
 
 
 def judge(
+    speed: SpeedFlags,
     file: Annotated[Path | None, Argument(help="A trace, a profile, or another tool's results.")] = None,
-    ttft_ms: Annotated[float | None, Option(help="Time to the first token, at the median (p50).")] = None,
-    tps: Annotated[float | None, Option(help="Output tokens per second, at the median (p50).")] = None,
-    ttft_p95_ms: TtftP95Option = None,
-    tps_p95: TpsP95Option = None,
-    profile: ProfileOption = None,
+    profile: Annotated[str | None, Option(metavar="NAME|FILE", help=PROFILE_HELP)] = None,
     prompt_tokens: Annotated[
         int | None, Option(min=0, max=MAX_PROMPT_TOKENS, help="The prompt's length.", show_default="the profile's")
     ] = None,
@@ -32,13 +34,12 @@ def judge(
     as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
 ) -> None:
     """Say whether a speed is good enough for a use, and what to fix first."""
-    speeds = {"ttft_ms": ttft_ms, "tps": tps, "ttft_p95_ms": ttft_p95_ms, "tps_p95": tps_p95}
-    if file and any(value is not None for value in (profile, prompt_tokens, *speeds.values())):
+    if file and given(profile=profile, prompt_tokens=prompt_tokens, **dict(speed)):
         raise InputError("Give a file or a speed, not both: a file is judged at the speed that it records.")
     if file:
         verdicts = judge_file(file, use)
-    elif profile or (ttft_ms is not None and tps is not None):
-        verdicts = {"": judge_profile(profile_from_flags(profile, **speeds), use, prompt_tokens)}
+    elif profile or (speed.ttft_ms is not None and speed.tps is not None):
+        verdicts = {"": judge_profile(chosen_profile(profile, speed), use, prompt_tokens)}
     else:
         raise InputError("Give a file, a --profile, or both --ttft-ms and --tps, such as --ttft-ms 1800 --tps 25.")
     show_lines(_as_json(verdicts) if as_json else _as_text(verdicts))

@@ -1,12 +1,13 @@
 """The one set of flags with which `measure`, `bench` and `check` say what to send and how."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from tokenpace.cli.engine_options import with_flags
+from tokenpace.cli.commands import Flags, panel
 from tokenpace.emulator.analysis.load import Limits
 from tokenpace.emulator.client.endpoint import Api, Endpoint, key_from_environment, parse_headers
 from tokenpace.emulator.errors import InputError
@@ -14,20 +15,15 @@ from tokenpace.emulator.judging.evidence import Use
 from tokenpace.emulator.measuring.plan import Plan
 from tokenpace.emulator.text.prompts import DEFAULT_PROMPT, read_prompts, sample_prompts
 from tokenpace.emulator.validation import json_object, number_list
-from tokenpace.jobs.measure import named_endpoint
+from tokenpace.jobs.measure import body_options, named_endpoint
 
-ModelOption = Annotated[str | None, Option(help="The model's name on the server.")]
 TokenizerOption = Annotated[str | None, Option(help="Counts tokens where the server reports no usage.")]
 
-_ENDPOINT_FLAGS = ("api", "header", "extra_body", "connect_timeout_s", "silence_timeout_s", "deadline_s")
+ENDPOINT_FLAGS = ("api", "header", "extra_body", "connect_timeout_s", "silence_timeout_s", "deadline_s")
 
 
-def _plan(text: str, *flags: str, **details: Any) -> Any:
-    return Option(*flags, help=text, rich_help_panel="Requests", **details)
-
-
-def _endpoint(text: str, **details: Any) -> Any:
-    return Option(help=text, rich_help_panel="Endpoint", **details)
+_plan = panel("Requests")
+_endpoint = panel("Endpoint")
 
 
 @dataclass
@@ -54,6 +50,7 @@ class MeasureFlags:
     cached: Annotated[bool, _plan("Send prompts unvaried, so that a prefix cache serves them.", "--cached")] = False
     template_options: Annotated[str, _plan('Such as {"enable_thinking": false}.', metavar="JSON")] = ""
 
+    model: Annotated[str | None, Option(help="The model's name on the server.")] = None
     api: Annotated[Api | None, _endpoint("Its API.", show_default="as the URL shows, else chat")] = None
     header: Annotated[
         list[str] | None, _endpoint("Sent with every request, and never stored. Repeatable.", metavar="'NAME: VALUE'")
@@ -84,16 +81,14 @@ class MeasureFlags:
             cached=self.cached,
         )
 
-    def endpoint(self, url: str, model: str | None) -> Endpoint:
-        asked = {"chat_template_kwargs": self.template(), "ignore_eos": self.ignore_eos}
+    def endpoint(self, url: str) -> Endpoint:
         return named_endpoint(
             url=url,
-            model=model,
+            model=self.model,
             api=self.api,
             key=key_from_environment(),
             extra_headers=parse_headers(self.header or []),
-            extra_body={name: value for name, value in asked.items() if value}
-            | json_object(self.extra_body, "--extra-body"),
+            extra_body=body_options(self.template(), self.ignore_eos) | json_object(self.extra_body, "--extra-body"),
             connect_timeout_s=self.connect_timeout_s,
             silence_timeout_s=self.silence_timeout_s,
             deadline_s=self.deadline_s,
@@ -102,13 +97,7 @@ class MeasureFlags:
     def template(self) -> dict[str, Any]:
         return json_object(self.template_options, "--template-options")
 
-    def refuse_endpoint_flags(self, why: str) -> None:
-        self._refuse(_ENDPOINT_FLAGS, why)
-
-    def refuse_all(self, why: str) -> None:
-        self._refuse(tuple(vars(self)), why)
-
-    def _refuse(self, names: tuple[str, ...], why: str) -> None:
+    def refuse(self, names: Iterable[str], why: str) -> None:
         """A flag that was ignored would pass for one that had its effect."""
         for name in names:
             if getattr(self, name) not in (getattr(MeasureFlags, name), []):
@@ -126,5 +115,5 @@ class JudgingFlags:
         return Limits.checked(ttft_ms=self.ttft_limit_ms, tpot_ms=self.tpot_limit_ms, e2e_ms=self.e2e_limit_ms)
 
 
-with_measure_flags = with_flags("flags", MeasureFlags)
-with_judging_flags = with_flags("judging", JudgingFlags)
+Measuring = Annotated[MeasureFlags, Flags(MeasureFlags)]
+Judging = Annotated[JudgingFlags, Flags(JudgingFlags)]

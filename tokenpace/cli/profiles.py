@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import tokenpace
-from tokenpace.cli.terminal import format_table, say, show_lines, warn, writable
+from tokenpace.cli.terminal import say, show_parts, warn, writable
 from tokenpace.emulator.records.subject import only_subject
 from tokenpace.jobs.compare import compare_saved
 from tokenpace.jobs.fit import FitRequest, fit_profile
@@ -51,5 +51,5 @@ def compare(
     if as_json:
         print(comparison.model_dump_json())
     else:
-        show_lines(["\n\n".join(map(format_table, comparison_tables(comparison))), "", *comparison_notes(comparison)])
+        show_parts(*comparison_tables(comparison), comparison_notes(comparison))
     warn([*comparison.notes, *distinct_notes(runs)])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tokenpace.cli.terminal import conclude, prints_trace, say, show_trace
+from tokenpace.cli.terminal import conclude, prints_trace, say
 from tokenpace.emulator.analysis.groups import why_unfinished
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.writing import is_stream, unused_name_beside, write_errors
@@ -41,8 +41,7 @@ def saved(runs: Sequence[Run], out: Path | None, turns: Sequence[Turn] = ()) -> 
 def deliver(runs: Sequence[Run], out: Path | None, as_json: bool, turns: Sequence[Turn] = ()) -> None:
     """Gives the trace where it was asked for, and exits with 1 unless every run is complete."""
     with saved(runs, out, turns):
-        if as_json and not prints_trace(out):
-            show_trace(runs, turns)
+        prints_trace(runs, out, as_json, turns)
     conclude(runs)
 
 

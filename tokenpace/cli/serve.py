@@ -1,28 +1,21 @@
 """`tokenpace serve`"""
 
-import inspect
 import os
 import threading
-from copy import copy
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
 import tokenpace
-from tokenpace.cli.engine_options import Command, Decoding, with_decoding_options, with_model_options
-from tokenpace.cli.speed_options import (
-    PercentileOption,
-    PrefillOption,
-    ProfileOption,
-    TpsOption,
-    TpsP95Option,
-    TtftOption,
-    TtftP95Option,
-    profile_from_flags,
+from tokenpace.cli.commands import Flags, panel
+from tokenpace.cli.engine_options import (
+    Decoding,
+    decoding_of,
+    model_pair,
 )
-from tokenpace.cli.terminal import say, warn, writable
+from tokenpace.cli.speed_options import PercentileOption, PrefillOption, ProfileOption, SpeedFlags, chosen_profile
+from tokenpace.cli.terminal import loading_display, say, say_load_time, warn, writable
 from tokenpace.emulator.client.endpoint import Endpoint, key_from_environment
 from tokenpace.emulator.client.secrets import url_without_secrets
 from tokenpace.emulator.errors import InputError, require_extra
@@ -30,6 +23,7 @@ from tokenpace.emulator.files.reading import read_text
 from tokenpace.emulator.protocols import Api
 from tokenpace.emulator.text.tokenizing import DEFAULT_TOKENIZER, load_splitter
 from tokenpace.emulator.turns.script import load_script
+from tokenpace.jobs.loading import download_sizes, load_engine
 from tokenpace.routing.settings import Generation, ModelPair
 from tokenpace.server.settings import ANY_MODEL, Content, ServerSettings
 from tokenpace.server.wording import speed_phrase
@@ -41,42 +35,18 @@ if TYPE_CHECKING:
 _LAST_WORDS_S = 0.5
 
 
-def _in_panel(panel: str, text: str, *flags: str, **details: Any) -> Any:
-    return Option(*flags, help=text, rich_help_panel=panel, **details)
+_content = panel("What it says")
+_session = panel("Record and replay")
+_trouble = panel("Faults and load")
+_access = panel("Access")
 
 
-_content = partial(_in_panel, "What it says")
-_session = partial(_in_panel, "Record and replay")
-_trouble = partial(_in_panel, "Faults and load")
-_access = partial(_in_panel, "Access")
-
-
-def _with_hidden_model_options(command: Command) -> Command:
-    """They would be half of the help, and a mock needs none of them. --model's own help says where they are."""
-    own = inspect.signature(command).parameters
-    command = with_model_options(with_decoding_options(command))
-    parameters = []
-    for name, parameter in inspect.signature(command).parameters.items():
-        if name not in own:
-            kind, shared = get_args(parameter.annotation)
-            option = copy(shared)
-            option.hidden = True
-            parameter = parameter.replace(annotation=Annotated[kind, option])
-        parameters.append(parameter)
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
-
-
-@_with_hidden_model_options
 def serve(
-    models: ModelPair,
-    decoding: Decoding,
+    speed: SpeedFlags,
+    # These would be half of the help, and a mock needs none of them. --model's own help says where they are.
+    models: Annotated[ModelPair, Flags(model_pair, hidden=True)],
+    decoding: Annotated[Decoding, Flags(decoding_of, hidden=True)],
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
-    ttft_ms: TtftOption = None,
-    ttft_p95_ms: TtftP95Option = None,
-    tps: TpsOption = None,
-    tps_p95: TpsP95Option = None,
     prefill_tps: PrefillOption = None,
     jitter: Annotated[float | None, Option(help="0 is steady, 1 ragged.")] = None,
     profile: ProfileOption = None,
@@ -129,26 +99,29 @@ def serve(
 
     mode = decoding.mode
     sources = {"--replay": replay, "--upstream": upstream, "--model": model or mode, "--script": script, "--file": file}
-    if len(given := [flag for flag, value in sources.items() if value]) > 1:
-        raise InputError(f"Give one of {' and '.join(given)}: each decides what the replies say.")
+    if len(named := [flag for flag, value in sources.items() if value]) > 1:
+        raise InputError(f"Give one of {' and '.join(named)}: each decides what the replies say.")
     if record and not upstream:
         raise InputError("--record saves an upstream's runs, so it needs --upstream.")
     if exact_length and natural_length:
         raise InputError("Give --exact-length or --natural-length, not both.")
-    if percentile is not None and (model or mode):
+    generation = None
+    if model or mode:
+        role = "large" if mode in ("large", "speculative") else "small"
+        generation = decoding.generation(models.changed(**{role: model}) if model else models, "small")
+    if generation and percentile is not None:
         raise InputError("--percentile picks among a profile's runs, and a real model has no profile.")
-    waits = {"ttft_ms": ttft_ms, "ttft_p95_ms": ttft_p95_ms, "prefill_tps": prefill_tps}
-    paces = {"tps": tps, "tps_p95": tps_p95}
-    keeps_wait, keeps_pace = (not profile and set(flags.values()) == {None} for flags in (waits, paces))
+    keeps_wait = not profile and {speed.ttft_ms, speed.ttft_p95_ms, prefill_tps} == {None}
+    keeps_pace = not profile and {speed.tps, speed.tps_p95} == {None}
     has_own_times = bool(upstream or replay)
     if jitter is not None and has_own_times and keeps_pace:
         raise InputError("--jitter varies a pace that you set, so it needs --tps or --profile here.")
-    if (model or mode) and not (keeps_wait and keeps_pace):
+    if generation and not (keeps_wait and keeps_pace):
         warn(
             ["A real model is served as fast as it writes. To slow it, put a second server before it with --upstream."]
         )
     settings = ServerSettings.checked(
-        profile=profile_from_flags(profile, **waits, **paces, jitter=jitter),
+        profile=chosen_profile(profile, speed.changed(prefill_tps=prefill_tps, jitter=jitter)),
         percentile=percentile,
         keeps_wait=has_own_times and keeps_wait,
         keeps_pace=has_own_times and keeps_pace,
@@ -173,12 +146,7 @@ def serve(
         running.exit_when_stdin_closes()
     # The port is tried before a long download, and opened after it: a client may take an open port for ready.
     running.listen(host, port).close()
-    if model or mode:
-        role = "large" if mode in ("large", "speculative") else "small"
-        models = models.changed(**{role: model}) if model else models
-        source = _real_source(decoding.generation(models, "small"), exact_length)
-    else:
-        source = _mock_source(settings, replay)
+    source = _real_source(generation, exact_length) if generation else _mock_source(settings, replay)
     server = Server(settings, source)
     listener = running.listen(host, port)
     print(running.base_url(listener), flush=True)
@@ -187,10 +155,11 @@ def serve(
 
 def _real_source(generation: Generation, exact_length: bool) -> "ReplySource":
     require_extra("app", "Serving a model")
-    from tokenpace.cli.generate import load
     from tokenpace.server.sources.generated import ModelSource
 
-    engine = load(generation)
+    with loading_display(download_sizes(generation)) as on_progress:
+        engine = load_engine(generation, on_progress)
+    say_load_time(engine.load_ms)
     if generation.models.is_paged:
         cast("PagedEngine", engine).on_failure(_end_serving)
     warn(engine.notes)

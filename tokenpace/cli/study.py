@@ -1,4 +1,4 @@
-"""`tokenpace study`"""
+"""`tokenpace study` and `tokenpace votes`"""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +15,7 @@ from tokenpace.store.database import database_path
 from tokenpace.store.schemas import STUDIES
 from tokenpace.study.results import results
 from tokenpace.study.studies import DEFAULT_ROUNDS, Studies
-from tokenpace.study.votes import votes_csv
+from tokenpace.study.votes import read_votes, tally, votes_csv
 
 app = Typer(help="Make a blind study with a vote-only link, and read its votes.", no_args_is_help=True)
 
@@ -68,3 +68,9 @@ def _pair_of(link: str, other: str) -> Setup:
     if second.changed(lanes=first.lanes) not in (first, Setup(lanes=first.lanes)):
         warn(["Only the second link's speed is used. Both lanes play the first link's text, with its look."])
     return first.changed(lanes=[first.lanes[0], second.lanes[0]])
+
+
+def votes(files: Annotated[list[Path], Argument(help="The viewers' CSV files.")]) -> None:
+    """Merge the votes of a blind A/B test into one result."""
+    result = tally([vote for path in files for vote in read_votes(path)])
+    show_lines([*(f"{figure.label}: {figure.value}" for figure in result.figures()), *result.notes()])

@@ -2,95 +2,27 @@
 
 import os
 import re
-import signal
 import sys
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from types import FrameType
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
-from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.writing import check_writable, is_standard_output
-from tokenpace.emulator.progress import OnProgress, Progress
+from tokenpace.emulator.progress import OnProgress, Progress, format_bytes
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.run import Run
+from tokenpace.emulator.records.trace import trace_json
+from tokenpace.emulator.records.turn import Turn
 from tokenpace.emulator.text.plurals import counted
-from tokenpace.reports.formatting import Figure, Table
-
-if TYPE_CHECKING:
-    from tokenpace.emulator.records.turn import Turn
+from tokenpace.reports.formatting import Figure, Table, duration
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# These options hold words, which may happen to be the name of a file.
-_NOT_FILES = ("out", "prompt", "text", "name", "model", "large_model", "stop", "title")
-_saves = ContextVar("saves", default=False)
-
-
-def guard_outputs(app: typer.Typer) -> None:
-    """Call it once all the commands are registered."""
-    for command in app.registered_commands:
-        command.cls = _Command
-    for group in app.registered_groups:
-        if group.typer_instance:
-            guard_outputs(group.typer_instance)
-
-
-class _Command(TyperCommand):
-    """With `--out`, a command may not overwrite its inputs, and outlasts a closed pipe or terminal to save."""
-
-    def invoke(self, ctx: Any) -> Any:
-        if not (out := ctx.params.get("out")):
-            return super().invoke(ctx)
-        for name, given in ctx.params.items():
-            if name not in _NOT_FILES:
-                _refuse_overwriting(Path(out), given if isinstance(given, list | tuple) else [given])
-        token = _saves.set(True)
-        try:
-            with _ending_as_on_ctrl_c():
-                return super().invoke(ctx)
-        finally:
-            _saves.reset(token)
-
-
-def _refuse_overwriting(out: Path, inputs: Iterable[object]) -> None:
-    for given in inputs:
-        if isinstance(given, str | Path) and _same_file(out, given):
-            raise InputError(f"--out would overwrite {given}, which this command reads. Give another name.")
-
-
-def _same_file(path: Path, other: str | Path) -> bool:
-    with suppress(OSError, ValueError):
-        return path.is_file() and path.samefile(other)
-    return False
-
-
-@contextmanager
-def _ending_as_on_ctrl_c() -> Iterator[None]:
-    """For SIGTERM and SIGHUP, unless `nohup` or a caller has already said what they do."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in numbers if in_main_thread and signal.getsignal(number) == signal.SIG_DFL]
-
-    def interrupt(_: int, frame: FrameType | None) -> None:
-        # A closing terminal sends its signal twice, and the second must not break the saving.
-        for number in numbers:
-            signal.signal(number, signal.SIG_IGN)
-        on_ctrl_c = signal.getsignal(signal.SIGINT)
-        (on_ctrl_c if callable(on_ctrl_c) else signal.default_int_handler)(signal.SIGINT, frame)
-
-    for number in numbers:
-        signal.signal(number, interrupt)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+is_saving = ContextVar("is_saving", default=False)
+"""The command has an `--out`, so a closed pipe must not end it."""
 
 
 def writable(path: Path | None) -> Path | None:
@@ -118,7 +50,7 @@ def _show(text: str) -> None:
         sys.stdout.write(text)
         sys.stdout.flush()
     except OSError:
-        if not _saves.get():
+        if not is_saving.get():
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -146,6 +78,20 @@ def show_figures(figures: Iterable[Figure]) -> None:
     say("\n" + " · ".join(f"{figure.label} {figure.value}" for figure in figures))
 
 
+def say_tables(tables: Iterable[Table]) -> None:
+    for table in tables:
+        say("\n" + format_table(table))
+
+
+def show_parts(*parts: Table | str | Iterable[str]) -> None:
+    """Tables, paragraphs and lists of lines, with a blank line between those that are not empty."""
+    texts = [
+        format_table(part) if isinstance(part, Table) else part if isinstance(part, str) else "\n".join(part)
+        for part in parts
+    ]
+    show_lines(["\n\n".join(filter(None, texts))])
+
+
 def format_table(table: Table) -> str:
     lines = [table.head, *table.rows]
     widths = [max(len(line[column]) for line in lines) for column in range(len(table.head))]
@@ -153,14 +99,13 @@ def format_table(table: Table) -> str:
     return _inert("\n".join([table.title, *aligned]))
 
 
-def prints_trace(out: Path | None) -> bool:
-    return out is not None and is_standard_output(out)
-
-
-def show_trace(runs: Sequence[Run], turns: Sequence["Turn"] = ()) -> None:
-    from tokenpace.emulator.records.trace import trace_json
-
-    _show(trace_json(runs, turns) + "\n")
+def prints_trace(runs: Sequence[Run], out: Path | None, as_json: bool = False, turns: Sequence[Turn] = ()) -> bool:
+    """Whether standard output is the trace's, and so takes no report. With `as_json`, this prints it there."""
+    if out and is_standard_output(out):
+        return True
+    if as_json:
+        _show(trace_json(runs, turns) + "\n")
+    return as_json
 
 
 def conclude(runs: Sequence[Run], expected: int = 0, judge: bool = True) -> None:
@@ -209,3 +154,14 @@ def progress_display() -> Iterator[OnProgress]:
             display.update(tasks[progress.stage], completed=progress.fraction)
 
         yield draw
+
+
+def loading_display(download_sizes: dict[str, int]) -> AbstractContextManager[OnProgress]:
+    for name, size in download_sizes.items():
+        say(f"{name} is a download of {format_bytes(size)}, needed once.")
+    return progress_display()
+
+
+def say_load_time(load_ms: float) -> None:
+    if load_ms >= 50:
+        say(f"Ready in {duration(load_ms)}, which is not part of TTFT.")

@@ -5,7 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from tokenpace.cli import speed_options as flags
+from tokenpace.cli.speed_options import (
+    PercentileOption,
+    ProfileOption,
+    SpeedFlags,
+    chosen_profile,
+)
 from tokenpace.cli.terminal import say, warn, writable
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.writing import write_atomically
@@ -15,16 +20,13 @@ from tokenpace.export.throttle import bookmarklet_page, throttle_script
 
 def throttle(
     out: Annotated[Path, Option(help="A script, or for a bookmarklet a name ending in .html.", callback=writable)],
-    ttft_ms: flags.TtftOption = None,
-    tps: flags.TpsOption = None,
-    profile: flags.ProfileOption = None,
-    ttft_p95_ms: flags.TtftP95Option = None,
-    tps_p95: flags.TpsP95Option = None,
-    percentile: flags.PercentileOption = None,
+    speed: SpeedFlags,
+    profile: ProfileOption = None,
+    percentile: PercentileOption = None,
     seed: Annotated[int, Option(min=0, max=2**32, help="The same seed gives the same replies their times.")] = 0,
 ) -> None:
     """Write a script that gives your own chat app's replies a wait and a pace, in the browser."""
-    chosen = flags.profile_from_flags(profile, ttft_ms=ttft_ms, tps=tps, ttft_p95_ms=ttft_p95_ms, tps_p95=tps_p95)
+    chosen = chosen_profile(profile, speed)
     if percentile is not None:
         if not (chosen.ttft_spread or chosen.pace_spread):
             raise InputError("This speed does not vary, so it has no percentiles. Add --ttft-p95-ms or --tps-p95.")

@@ -4,15 +4,13 @@ from typing import Annotated
 
 from typer import Option
 
-from tokenpace.cli.engine_options import RouterOption, with_model_options
+from tokenpace.cli.engine_options import ModelFlags, RouterOption
 from tokenpace.cli.terminal import say
 from tokenpace.emulator.errors import require_extra, why_no_real_models
-from tokenpace.routing.settings import ModelPair
 
 
-@with_model_options
 def ui(
-    models: ModelPair,
+    models: ModelFlags,
     port: Annotated[
         int | None, Option(envvar="GRADIO_SERVER_PORT", min=1, max=65535, show_default="the first free from 7860")
     ] = None,

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.importers.detect import import_trace
@@ -18,19 +18,26 @@ from tokenpace.setup.setup import MAX_LANES, look_of, policy_of
 _IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
+class Style(NamedTuple):
+    """Settings that replace those of each lane's look and display policy."""
+
+    look: Mapping[str, Any] = {}
+    policy: Mapping[str, Any] = {}
+
+
 def load_source(source: str) -> Trace:
     if source.startswith(("http://", "https://")):
         return setup_from_link(source).trace()
     return import_trace(source)
 
 
-def restyle(trace: Trace, look: Mapping[str, Any], policy: Mapping[str, Any]) -> None:
-    """Changes those settings of each lane's look and display policy. A lane's first turn holds them for the rest."""
+def restyle(trace: Trace, style: Style) -> None:
+    """A lane's first turn holds its style for the rest."""
     openings: list[Run | Turn] = [lane.turns[0] for lane in lane_traces([], trace.turns)]
     for played in openings or trace.runs[:MAX_LANES]:
         played.settings = played.settings.copy()
-        played.settings["look"] = dict(look_of(played).changed(**look))
-        played.settings["policy"] = dict(policy_of(played).changed(**policy))
+        played.settings["look"] = dict(look_of(played).changed(**style.look))
+        played.settings["policy"] = dict(policy_of(played).changed(**style.policy))
 
 
 def read_logo(path: Path) -> str:

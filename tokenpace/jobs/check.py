@@ -7,14 +7,14 @@ from tokenpace.emulator.analysis.baseline import counterpart
 from tokenpace.emulator.analysis.budgets import FAILED_PCT, MetricLimit, check_budgets, parse_budgets
 from tokenpace.emulator.analysis.groups import RunGroup, count_requests, groups_of, why_unfinished
 from tokenpace.emulator.analysis.slowdown import FEWEST_REQUESTS, BaselineChange, compare_with_baseline
-from tokenpace.emulator.client.endpoint import Endpoint, key_from_environment
+from tokenpace.emulator.client.endpoint import key_from_environment
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.importers.detect import import_runs
 from tokenpace.emulator.measuring.plan import Plan
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.plurals import counted
 from tokenpace.emulator.text.prompts import DEFAULT_PROMPT
-from tokenpace.jobs.measure import MeasureRequest, measure
+from tokenpace.jobs.measure import MeasureRequest, measure, named_endpoint
 from tokenpace.reports.check import CheckReport, check_markdown
 from tokenpace.reports.many_runs import failure_reasons
 
@@ -104,9 +104,9 @@ def assert_latency(
     __tracebackhide__ = True
     request = CheckRequest(budgets or {}, baseline, tolerance_pct)
     if isinstance(runs, str) and (model or "://" in runs):
-        endpoint = Endpoint.checked(url=runs, model=model, key=key_from_environment())
+        endpoint = named_endpoint(model, url=runs, key=key_from_environment())
         plan = Plan.checked(prompts=[prompt], requests=repeat, max_tokens=max_tokens, concurrency=[concurrency])
-        runs = measure(MeasureRequest(target=endpoint, plan=request.with_enough_requests(plan)), stop=()).runs
+        runs = measure(MeasureRequest(target=endpoint, plan=request.with_enough_requests(plan)), stop=None).runs
     checked = import_runs(Path(runs)) if isinstance(runs, str | Path) else list(runs)
     report = check(request, checked)
     if not report.passed:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.progress import OnProgress, ignore_progress
@@ -11,7 +11,7 @@ from tokenpace.emulator.validation import Settings
 from tokenpace.export.clip import Clip, VideoSettings
 from tokenpace.export.cutting import shortened
 from tokenpace.export.export import plays, write_file
-from tokenpace.export.sources import restyle
+from tokenpace.export.sources import Style, restyle
 from tokenpace.reports.waterfall import one_line
 from tokenpace.scene.race import race
 from tokenpace.scene.speech_plan import NOTHING_SPOKEN, messages_of
@@ -25,9 +25,7 @@ class ExportRequest(Settings):
     path: Path
     """Its suffix names the format."""
     turn: int | None = None
-    look: dict[str, Any] = {}
-    policy: dict[str, Any] = {}
-    """These two replace settings that the trace has."""
+    style: Style = Style()
     audio: list[str] = []
     """Each is the number of a spoken message and a file, as in "2=answer.wav"."""
     synthesise: bool = False
@@ -46,7 +44,7 @@ def export_trace(trace: Trace, request: ExportRequest, on_progress: OnProgress =
         if not trace.turns:
             raise InputError("--turn chooses among a conversation's turns, and this trace has only runs.")
         trace = with_their_runs(trace.runs, one_turn(trace.turns, request.turn))
-    restyle(trace, request.look, request.policy)
+    restyle(trace, request.style)
     warnings = []
     if plays(request.path) and not trace.turns and len(trace.runs) > MAX_LANES:
         warnings.append(f"Only the first {MAX_LANES} of the {len(trace.runs):,} runs are played.")
@@ -77,7 +75,7 @@ def _add_audio(trace: Trace, request: ExportRequest, on_progress: OnProgress) ->
     missing = [message for message, source in sources.items() if not source and message not in files]
     clips, warnings = own_clips(files, missing if request.synthesise else [], on_progress)
     kept = [clip for clip in look_of(trace.turns[0]).voice_clips if clip.message not in files]
-    restyle(trace, {"voice_clips": [*kept, *clips]}, {})
+    restyle(trace, Style(look={"voice_clips": [*kept, *clips]}))
     return warnings
 
 

@@ -17,8 +17,6 @@ from tokenpace.reports.many_runs import memory_table
 from tokenpace.routing.contention import SHARED_NOTE, met_heavy_work
 from tokenpace.routing.settings import Generation
 
-Stop = type[BaseException] | tuple[type[BaseException], ...]
-
 
 class MeasureRequest(Settings):
     target: Endpoint | Generation
@@ -44,18 +42,24 @@ def named_endpoint(model: str | None, **fields: Any) -> Endpoint:
     return endpoint
 
 
+def body_options(template_options: dict[str, Any], ignore_eos: bool) -> dict[str, Any]:
+    """Only those that were asked for, since some servers refuse a field that they do not know."""
+    asked = {"chat_template_kwargs": template_options, "ignore_eos": ignore_eos}
+    return {name: value for name, value in asked.items() if value}
+
+
 def measure(
     request: MeasureRequest,
     on_progress: OnProgress = ignore_progress,
     *,
-    stop: Stop = KeyboardInterrupt,
+    stop: type[BaseException] | None = KeyboardInterrupt,
     on_run: OnRun = lambda run: None,
 ) -> MeasureReport:
     """The plan's runs, or those made until `stop` was raised. `on_run` is given each as it ends."""
 
     def carry_out(target: Target) -> list[Run]:
         measurement = Measurement(target, request.plan, on_run)
-        with suppress(*(stop if isinstance(stop, tuple) else [stop])):
+        with suppress(*filter(None, [stop])):
             measurement.run(on_progress)
         return measurement.runs
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zipfile import ZipFile
 
 from tokenpace.emulator.errors import require_extra
@@ -12,8 +12,9 @@ from tokenpace.emulator.files.writing import write_errors
 from tokenpace.emulator.progress import OnProgress, Progress, format_bytes, ignore_progress
 from tokenpace.emulator.text.plurals import counted
 from tokenpace.emulator.validation import Settings
-from tokenpace.export.site.exhibits import Exhibit, Style, exhibit_of, recorded_exhibit, sample_exhibits
+from tokenpace.export.site.exhibits import Exhibit, exhibit_of, recorded_exhibit, sample_exhibits
 from tokenpace.export.site.writing import LIVE_FOLDER, write_site
+from tokenpace.export.sources import Style
 from tokenpace.reports.formatting import models_label
 from tokenpace.reports.waterfall import one_line
 from tokenpace.routing.settings import LIGHT_LARGE_MODEL, ModelPair
@@ -26,8 +27,7 @@ class SiteRequest(Settings):
     folder: Path
     sources: Sequence[Setup | str] = ()
     """Set-ups, links and the names of traces. With none, the site has the samples."""
-    look: dict[str, Any] = {}
-    policy: dict[str, Any] = {}
+    style: Style = Style()
     live: bool = False
     models: ModelPair = ModelPair(large=LIGHT_LARGE_MODEL)
     """Those that a live site runs."""
@@ -43,15 +43,14 @@ class SiteReport(NamedTuple):
 def export_site(request: SiteRequest, on_progress: OnProgress = ignore_progress) -> SiteReport:
     if request.live:
         require_extra("app", "A live site")
-    style = Style(request.look, request.policy)
     own, warnings = [], []
     for source in request.sources:
-        exhibit, notes = exhibit_of(source, style)
+        exhibit, notes = exhibit_of(source, request.style)
         own.append(exhibit)
         warnings += notes
-    exhibits = own or sample_exhibits(style)
+    exhibits = own or sample_exhibits(request.style)
     if request.live:
-        opening = recorded_exhibit(style)
+        opening = recorded_exhibit(request.style)
         exhibits = [opening, *(each for each in exhibits if each.name != opening.name)]
     warnings += write_site(exhibits, request.folder, request.models if request.live else None, on_progress)
     public = [_contents(each) for each in own] or ["tokenpace's own samples, and nothing of yours"]

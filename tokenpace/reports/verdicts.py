@@ -19,20 +19,13 @@ _TIMES = ["twice", *(f"{word} times" for word in ("three", "four", "five", "six"
 
 
 def verdict_sentences(verdict: Verdict) -> str:
-    return " ".join(part for part in (grade_sentence(verdict), advice(verdict)) if part)
-
-
-def grade_sentence(verdict: Verdict) -> str:
-    """Such as "Noticeable for a chat: a reader waits 1.8 s." """
-    return f"{verdict.grade.capitalize()} for {USE_NAMES[verdict.use]}: {waiting_clause(verdict)}."
+    """Such as "Noticeable for a chat: a reader waits 1.8 s.", and then the cause and the first fix."""
+    graded = f"{verdict.grade.capitalize()} for {USE_NAMES[verdict.use]}: {waiting_clause(verdict)}."
+    return " ".join(filter(None, [graded, diagnosis(verdict), first_fix_sentence(verdict)]))
 
 
 def waiting_clause(verdict: Verdict) -> str:
     return _waiting(verdict) + _tail(verdict)
-
-
-def advice(verdict: Verdict) -> str:
-    return f"{diagnosis(verdict)} {first_fix_sentence(verdict)}".strip()
 
 
 def diagnosis(verdict: Verdict) -> str:

@@ -1,8 +1,7 @@
 """What a static site shows: the owner's links and traces, or the samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.estimates.estimate import estimate
@@ -12,7 +11,7 @@ from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import Trace
 from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.validation import Settings
-from tokenpace.export.sources import restyle
+from tokenpace.export.sources import Style, restyle
 from tokenpace.export.speed import Speed, browser_speed
 from tokenpace.scene.race import race
 from tokenpace.scene.scene import Scene
@@ -23,13 +22,6 @@ from tokenpace.setup.links import query_of, read_link
 from tokenpace.setup.recordings import recorded_measurement, recorded_note
 from tokenpace.setup.samples import RACING_DEVICES, agent_race, budget_race, text_and_look, voice_race
 from tokenpace.setup.setup import LANE_LETTERS, MAX_LANES, Label, LaneSetup, Setup, label_of, policy_of
-
-
-class Style(NamedTuple):
-    """Settings that replace those of every exhibit's look and display policies."""
-
-    look: Mapping[str, Any]
-    policy: Mapping[str, Any]
 
 
 class Adjustable(Settings):
@@ -102,7 +94,7 @@ def _are_one_real_stream(runs: Sequence[Run]) -> bool:
 
 
 def _race_exhibit(trace: Trace, style: Style) -> Exhibit:
-    restyle(trace, style.look, style.policy)
+    restyle(trace, style)
     scene = race(*trace, autoplay=True)
     runs = [] if trace.turns else trace.runs
     adjustable = [_adjustable(letter, run) for letter, run in zip(LANE_LETTERS, runs, strict=False)]
