@@ -10,6 +10,7 @@ from tokenpace.emulator.errors import InputError
 MAX_FILE_BYTES = 100_000_000
 MAX_JSON_DEPTH = 200
 
+_MOST_READS = 10
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))", re.IGNORECASE)
 
@@ -21,8 +22,7 @@ _NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}")
 def read_text(path: Path) -> str:
     """The file's text with LF line ends, from Unicode or from the Windows-1252 that Excel writes."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        data = _settled_bytes(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
@@ -35,6 +35,17 @@ def read_text(path: Path) -> str:
     if reading is None or "\0" in text or (reading.encoding == "cp1252" and _NOT_WESTERN.search(text)):
         raise InputError(f"{path.name} is binary, or text in an unknown encoding. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _settled_bytes(path: Path) -> bytes:
+    """A recording that grows in mid-read would give its old end and then a part of its new run, so it is read again."""
+    for _ in range(_MOST_READS):
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) <= size or not path.is_file():
+            break
+    return data
 
 
 def parse_json(text: str, where: str) -> Any:

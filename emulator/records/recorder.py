@@ -1,7 +1,7 @@
 """Adds runs to a trace one at a time, in constant time, beside any other process that does the same.
 
-Each run is one line, written over the brackets that close the trace. Spaces follow those, so that room is
-claimed while the file is still whole, and a reader does not meet a file that grows under it.
+Each run is one line, written over the brackets that close the trace. Its room is first claimed with spaces, so
+that a full disk leaves the file whole.
 """
 
 import json
@@ -19,7 +19,6 @@ from tokenpace.emulator.records.trace import MAX_RUNS, runs_of_trace, trace_json
 
 _END = b"]}\n"
 _EMPTY = trace_json([]).encode() + b"\n"
-_SPARE_BYTES = 65_536
 _REMEMBERED_BYTES = 200
 _log = logging.getLogger("tokenpace")
 
@@ -100,11 +99,10 @@ class Recorder:
     def _write(self, added: bytes) -> None:
         needed = self._end + len(added) + len(_END)
         with self.path.open("r+b") as file:
-            size = file.seek(0, os.SEEK_END)
-            if size < needed:
-                file.write(b" " * (min(needed + _SPARE_BYTES, self._most_bytes) - size))
+            file.write(b" " * (needed - file.seek(0, os.SEEK_END)))
             file.seek(self._end)
             file.write(added + _END)
+            file.truncate()
         self._advance(added)
 
     def _advance(self, added: bytes) -> None:

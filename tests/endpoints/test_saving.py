@@ -1,5 +1,6 @@
 """Nothing is lost: not an input, an earlier trace, or the runs of a process that is ended."""
 
+import io
 import json
 import os
 import signal
@@ -163,6 +164,21 @@ def test_two_processes_record_into_one_file(good):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda process: process.communicate(b"\n"), processes))
     assert len({each.id for each in load_trace(good)}) == 302
+
+
+def test_a_recording_has_no_padding_and_can_be_read_while_it_grows(good, monkeypatch):
+    recorder = Recorder(good)
+    recorder.append(run())
+    before = good.read_bytes()
+    assert before.endswith(b"]}\n")
+
+    def overtaken(path, mode):
+        monkeypatch.undo()
+        recorder.append(run())
+        return io.BytesIO(before + good.read_bytes()[len(before) :])
+
+    monkeypatch.setattr(type(good), "open", overtaken)
+    assert len(load_trace(good)) == 4
 
 
 def test_an_append_leaves_the_earlier_runs_unread_and_unwritten(good):
