@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 import typer
 from tokenpace.routing.backends.interface import Feed
-from tokenpace.routing.loading.model import load_model
+from tokenpace.routing.loading.selection import load_model
 from tokenpace.routing.settings import LARGE_MODEL, ModelSpec, Precision
 
 from benchmarks.support.fp32_replies import prompts_and_replies

@@ -7,7 +7,7 @@ from statistics import fmean, median
 import numpy as np
 import typer
 from tokenpace.routing.backends.interface import Backend, Feed
-from tokenpace.routing.loading.model import load_model
+from tokenpace.routing.loading.selection import load_model
 from tokenpace.routing.machine import describe_machine
 from tokenpace.routing.settings import LARGE_MODEL, SMALL_MODEL, ModelSpec, Precision
 

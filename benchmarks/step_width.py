@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 import typer
 from tokenpace.routing.backends.interface import Feed
-from tokenpace.routing.loading.model import load_model
+from tokenpace.routing.loading.selection import load_model
 from tokenpace.routing.machine import describe_machine
 from tokenpace.routing.settings import LARGE_MODEL, ModelSpec
 

@@ -1,6 +1,6 @@
 """How closely routing holds the pace that it is asked for, as a multiple of the large model's own."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from statistics import fmean, median
 from typing import Annotated
@@ -26,7 +26,8 @@ def _held(runs: list[Run]) -> str:
     return f"{len(within)} of {len(runs)}"
 
 
-def _report(multiple: float, runs: list[Run], warned: int) -> None:
+def _report(multiple: float, runs: list[Run]) -> None:
+    warned = sum(any("out of reach" in note for note in run.notes) for run in runs)
     cut = [run for run in runs if run.finish_reason == "length"]
     # The engine does not know where a reply will end by itself, so any point on the way stands for such an end.
     on_the_way = [
@@ -49,7 +50,6 @@ def main(prompts: Path, replies: Annotated[int, typer.Option(help="For each pace
     alone = Engine.shared(Generation(mode="large").with_options(max_tokens=_ALONE_TOKENS, ignore_eos=True))
     large_paces = []
     runs: defaultdict[float, list[Run]] = defaultdict(list)
-    warned: Counter[float] = Counter()
     for turn in range(replies):
         large_paces.append(alone.start("Tell me a story.").result().metrics.tokens_per_s or 0)
         for offset, multiple in enumerate(_MULTIPLES):
@@ -57,12 +57,11 @@ def main(prompts: Path, replies: Annotated[int, typer.Option(help="For each pace
             generation = Generation().with_options(target_tps=target, max_tokens=_MAX_TOKENS)
             engine = Engine.shared(generation, refresh=not runs)
             runs[multiple].append(engine.start(texts[turn * (len(texts) // replies) + offset]).result())
-            warned[multiple] += sum(1 for note in engine.notes if "out of reach" in note)
     print(f"The large model alone writes {median(large_paces):.1f} tokens a second. {describe_machine()}\n")
     print("| Times its pace | Out of reach | Held at the limit | On the way | Escalated | Their score | The others' |")
     print("|--:|--:|--:|--:|--:|--:|--:|")
     for multiple in _MULTIPLES:
-        _report(multiple, runs[multiple], warned[multiple])
+        _report(multiple, runs[multiple])
 
 
 if __name__ == "__main__":

@@ -50,6 +50,11 @@ class ModelSpec(Settings):
     def is_onnx_file(self) -> bool:
         return self.name.lower().endswith(".onnx")
 
+    @property
+    def is_fp32_on_torch(self) -> bool:
+        """An accelerator runs the weights in their own precision, unless fp32 is asked for."""
+        return self.device == "cpu" or self.precision == "fp32"
+
 
 class ModelPair(Settings):
     small: str = Field(default=SMALL_MODEL, min_length=1, title="The small model")
@@ -188,8 +193,8 @@ class Generation(Settings):
             parts[name] = part.changed(**{key: options.pop(key) for key in type(part).model_fields if key in options})
         return self.changed(mode=mode, **parts, **options)
 
-    def small_alone(self) -> "Generation":
-        return Generation(mode="small", models=self.models, sampling=self.sampling, chat=self.chat)
+    def small_alone(self) -> Self:
+        return self.changed(mode="small", routing=Routing(), drafting=Drafting())
 
     @model_validator(mode="after")
     def _settings_suit_the_mode(self) -> Self:

@@ -173,7 +173,7 @@ class Batcher:
         elif len(request.events) > sent:
             update = Update(request.id, request.events[sent:], sample=request.sample)
             self._updates.append(update)
-            if failure := _deliver(request, update):
+            if failure := request.deliver(update):
                 self._updates.append(self._finish(request, "failed", failure))
 
     def _fail(self, request: Request, error: Exception) -> Update:
@@ -189,23 +189,12 @@ class Batcher:
         run = request.finish(status, error)
         update = Update(request.id, run.events[sent:], run, request.sample)
         try:  # Delivered first, so that copying the prefix into the pool does not delay the last token.
-            failure = _deliver(request, update)
+            failure = request.deliver(update)
         finally:
             request.release(keep_prefix=status == "complete")
         if failure and status == "complete":
             return update._replace(run=run.changed(status="failed", error=failure))
         return update
-
-
-def _deliver(request: Request, update: Update) -> str | None:
-    """Gives the error's message if the callback raises, which must not hold up the rest of the batch."""
-    try:
-        if request.on_update:
-            request.on_update(update)
-    except Exception as error:
-        _log.debug("The callback of request %s failed", request.id, exc_info=error)
-        return f"The on_update callback raised {error!r:.600}"
-    return None
 
 
 def _is_mid_draft(request: Request) -> bool:

@@ -1,5 +1,6 @@
 """One request's state inside the engine. It carries out its policy's decisions, and ends as a run."""
 
+import logging
 import threading
 import time
 import uuid
@@ -26,6 +27,8 @@ from tokenpace.routing.batching.text_stream import TextStream
 from tokenpace.routing.contention import SHARED_NOTE, ran_alone
 from tokenpace.routing.machine import describe_machine
 from tokenpace.routing.settings import Sampling
+
+_log = logging.getLogger(__name__)
 
 
 class Update(NamedTuple):
@@ -176,6 +179,16 @@ class Request:
         self.waiting_for = decision
         if isinstance(decision, Forward):
             self.contexts[decision.role].begin_call(decision.draft, decision.rows)
+
+    def deliver(self, update: Update) -> str | None:
+        """Gives the error's message if the callback raises, which must not hold up the rest of the batch."""
+        try:
+            if self.on_update:
+                self.on_update(update)
+        except Exception as error:
+            _log.debug("The callback of request %s failed", self.id, exc_info=error)
+            return f"The on_update callback raised {error!r:.600}"
+        return None
 
     def finish(self, status: Status, error: str | None = None) -> Run:
         self.count_in_flight(1)

@@ -36,12 +36,22 @@ class Checkpoint:
     def config(self) -> dict[str, Any]:
         return self.read_json("config.json")
 
+    @property
+    def text_config(self) -> dict[str, Any]:
+        """A model that also reads pictures describes its language model apart."""
+        return self.config.get("text_config") or self.config
+
     def read_json(self, filename: str) -> dict[str, Any]:
         path = self.folder / filename
         document = parse_json(read_text(path), str(path)) if path.is_file() else {}
         if not isinstance(document, dict):
             raise InputError(f"{path} must hold a JSON object.")
         return document
+
+    def usable_context(self, tokens: int) -> int:
+        """No more than the model was trained on."""
+        config = self.text_config
+        return min(tokens, config.get("max_position_embeddings") or config.get("n_positions") or tokens)
 
     def weight_files(self) -> list[Path]:
         """As in transformers, a whole file wins over an index, which an earlier save may have left behind."""

@@ -15,13 +15,14 @@ import numpy as np
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
-from tokenpace.emulator.errors import InputError, require_extra
+from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.cache import files_digest
 from tokenpace.emulator.files.reading import parse_json, read_text
 from tokenpace.emulator.files.versions import check_format
 from tokenpace.emulator.files.writing import write_atomically
 from tokenpace.emulator.validation import validate
 from tokenpace.routing.checkpoints.checkpoint import Checkpoint
+from tokenpace.routing.checkpoints.pickled import read_state_dict
 from tokenpace.routing.onnx_convert.architecture import Architecture, read_architecture, why_unsupported
 
 FORMAT = "tokenpace.head"
@@ -68,7 +69,9 @@ class HeadFile:
             raise InputError(f"The config of the draft head {self.path.name} does not describe a layer.") from None
 
     def tensors(self, shape: Architecture, hidden_size: int, vocabulary: int) -> dict[str, np.ndarray]:
-        tensors = {name.removeprefix("model."): values for name, values in _read_tensors(self.path).items()}
+        is_pickled = self.path.suffix.lower() != ".safetensors"
+        saved = read_state_dict(self.path, "head") if is_pickled else load_file(self.path)
+        tensors = {name.removeprefix("model."): values for name, values in saved.items()}
         if any(name.startswith(("midlayer.", "layers.1.")) for name in tensors):
             raise InputError(
                 f"{self.path.name} is an EAGLE-3 head, or has several layers. Use one of EAGLE or EAGLE-2."
@@ -106,19 +109,6 @@ def open_head(path: Path) -> HeadFile:
 
 def save_head(tensors: Mapping[str, np.ndarray], card: HeadCard, path: Path) -> None:
     write_atomically(path, save(dict(tensors), {"card": card.model_dump_json()}))
-
-
-def _read_tensors(path: Path) -> dict[str, np.ndarray]:
-    if path.suffix.lower() == ".safetensors":
-        return load_file(path)
-    require_extra("torch", f"Reading {path.name}")
-    import torch
-
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        return {name: tensor.float().numpy() for name, tensor in state.items()}
-    except Exception:  # Unpickling fails in many ways.
-        raise InputError(f"{path.name} is not a file of tensors alone. Save the head's state_dict().") from None
 
 
 def _shapes(tensors: Mapping[str, np.ndarray], shape: Architecture, hidden_size: int) -> dict[str, tuple[int, ...]]:

@@ -10,7 +10,7 @@ from tokenpace.routing.onnx_convert.blocks import Blocks
 from tokenpace.routing.onnx_convert.cache import GRAPH_FILE
 from tokenpace.routing.onnx_convert.layer import EMBEDDINGS, Linear
 from tokenpace.routing.onnx_convert.weights import HeldWeights, Weights
-from tokenpace.routing.onnx_convert.writer import WEIGHTS_FILE, GraphWriter
+from tokenpace.routing.onnx_convert.writer import writing_graph
 
 
 def write_head(folder: Path, head: HeadFile, large: Checkpoint, vocabulary: int, quantized: bool) -> None:
@@ -22,15 +22,14 @@ def write_head(folder: Path, head: HeadFile, large: Checkpoint, vocabulary: int,
     def read(*names: str) -> Linear:
         return Linear.read(weights, *names)
 
-    fc = Linear.read(weights, "fc")
+    fc = read("fc")
     token_ids = weights.stored("token_ids") if "token_ids" in weights else np.arange(len(lm_head))
     output = Linear(lm_head[token_ids].astype(np.float32))
     if "up.weight" in weights:  # Folded together, so that the logits cost a narrow multiply.
         output = Linear(output.weight @ weights.joined("up.weight"), output.weight @ weights.joined("up.bias"))
     np.save(folder / TOKEN_IDS_FILE, token_ids.astype(np.int64))
 
-    with (folder / WEIGHTS_FILE).open("wb") as file:
-        graph = GraphWriter(file)
+    with writing_graph(folder / GRAPH_FILE) as graph:
         blocks = Blocks(graph, shape.norm_epsilon, 8 if quantized else None)
         # The embedding's half of `fc` depends on the token alone, so it becomes a table.
         parts = np.array_split(embeddings, 16)
@@ -69,7 +68,6 @@ def write_head(folder: Path, head: HeadFile, large: Checkpoint, vocabulary: int,
         blocks.linear(state, output, outputs=[graph.output("logits", [1, len(token_ids)])])
         widened = blocks.linear(state, read("up")) if "up.weight" in weights else state
         graph.node("Identity", widened, outputs=[graph.output("next_hidden", [1, hidden_size])])
-    (folder / GRAPH_FILE).write_bytes(graph.serialize())
 
 
 def vocabulary_tables(weights: Weights, vocabulary: int) -> tuple[np.ndarray, np.ndarray]:

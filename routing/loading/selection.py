@@ -1,17 +1,21 @@
 """Picks the backend that suits a model, and loads it: a user's ONNX file, our converted graph, or transformers."""
 
+import uuid
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tokenpace.emulator.errors import InputError, require_extra
 from tokenpace.emulator.files import hub
-from tokenpace.emulator.progress import OnProgress, Progress
-from tokenpace.routing.backends.interface import BLOCK_TOKENS, Backend
+from tokenpace.emulator.progress import OnProgress, Progress, ignore_progress
+from tokenpace.routing.backends.interface import BLOCK_TOKENS, Backend, Feed
 from tokenpace.routing.backends.kv_memory import blocks_for
 from tokenpace.routing.backends.onnx_backend import OnnxBackend
 from tokenpace.routing.backends.onnx_session import full_provider_name
 from tokenpace.routing.backends.plain_onnx import PlainOnnxBackend
 from tokenpace.routing.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tokenpace.routing.checkpoints.tokenizer import ModelTokenizer
+from tokenpace.routing.loading.model import CUSTOM_PRECISION, Model
 from tokenpace.routing.onnx_convert.architecture import read_architecture, why_unsupported
 from tokenpace.routing.onnx_convert.cache import bytes_to_download, ensure_converted, folder_for_this_machine
 from tokenpace.routing.settings import ModelSpec, Precision
@@ -19,15 +23,6 @@ from tokenpace.routing.settings import ModelSpec, Precision
 _INT4_FROM_PARAMETERS = 10**9
 DEFAULT_KV_BYTES = 1_250_000_000
 _BYTES_A_WEIGHT = {"fp32": 4, "int8": 1.06, "int4": 0.62}
-
-
-class LoadedBackend(NamedTuple):
-    backend: Backend
-    precision: str
-    identity: str
-    notes: tuple[str, ...] = ()
-    default_kv_tokens: int | None = None
-    context_share: float = 0
 
 
 def download_bytes(spec: ModelSpec) -> int:
@@ -50,37 +45,62 @@ def is_prepared(spec: ModelSpec) -> bool:
     return folder_for_this_machine(checkpoint, _precision(checkpoint, spec)).is_dir()
 
 
-def load_backend(spec: ModelSpec, checkpoint: Checkpoint, vocabulary: int, on_progress: OnProgress) -> LoadedBackend:
+def load_model(spec: ModelSpec, on_progress: OnProgress = ignore_progress, backend: Backend | None = None) -> Model:
+    """With a `backend` of the user's own, the checkpoint supplies only the tokenizer."""
+    require_extra("app", "Running a model")
+    on_progress(Progress(f"Opening {spec.name}"))
+    checkpoint = _checkpoint_of(spec)
+    tokenizer = ModelTokenizer(checkpoint)
+    if backend:
+        return Model(spec.name, CUSTOM_PRECISION, tokenizer, backend, uuid.uuid4().hex, (), spec.max_kv_tokens)
     full_provider_name(spec.provider)  # A missing provider is refused before the weights are downloaded.
-    config = checkpoint.config
-    trained_context = config.get("max_position_embeddings") or config.get("n_positions") or spec.context_tokens
-    context_tokens = min(spec.context_tokens, trained_context)
+    spec = spec.changed(context_tokens=checkpoint.usable_context(spec.context_tokens))
     if spec.is_onnx_file:
-        path = Path(spec.name)
-        backend = PlainOnnxBackend(path, vocabulary, context_tokens, spec.provider)
-        note = f"{path.name} has no KV cache, so every step reads the whole text again."
-        return LoadedBackend(backend, "as exported", f"{path.resolve()}-{path.stat().st_mtime_ns}", (note,))
-    if reason := _why_torch(checkpoint, spec):
-        return _load_on_torch(spec, checkpoint, context_tokens, reason, on_progress)
-    return _load_converted(spec, checkpoint, context_tokens, on_progress)
+        model = _load_onnx_file(spec, tokenizer)
+    elif reason := _why_torch(checkpoint, spec):
+        model = _load_on_torch(spec, checkpoint, tokenizer, reason, on_progress)
+    else:
+        model = _load_converted(spec, checkpoint, tokenizer, on_progress)
+    on_progress(Progress(f"Warming up {spec.name}"))
+    _warm_up(model.backend)
+    return model
+
+
+@lru_cache(maxsize=16)
+def check_same_tokens(small: ModelSpec, large: ModelSpec) -> None:
+    """Needs no weights, so a wrong pair is refused before the long download."""
+    if ModelTokenizer(_checkpoint_of(small)).vocabulary != ModelTokenizer(_checkpoint_of(large)).vocabulary:
+        raise InputError(
+            f"{small.name} and {large.name} map tokens to different ids, so one cannot continue the other's "
+            "text. Choose two models that share a tokenizer."
+        )
+
+
+def _load_onnx_file(spec: ModelSpec, tokenizer: ModelTokenizer) -> Model:
+    path = Path(spec.name)
+    backend = PlainOnnxBackend(path, tokenizer.size, spec.context_tokens, spec.provider)
+    identity = f"{path.resolve()}-{path.stat().st_mtime_ns}"
+    note = f"{path.name} has no KV cache, so every step reads the whole text again."
+    return Model(spec.name, "as exported", tokenizer, backend, identity, (note,), spec.max_kv_tokens)
 
 
 def _load_converted(
-    spec: ModelSpec, checkpoint: Checkpoint, context_tokens: int, on_progress: OnProgress
-) -> LoadedBackend:
+    spec: ModelSpec, checkpoint: Checkpoint, tokenizer: ModelTokenizer, on_progress: OnProgress
+) -> Model:
     precision = _precision(checkpoint, spec)
     folder = ensure_converted(checkpoint, precision, on_progress)
     on_progress(Progress(f"Loading {spec.name}"))
     shape = read_architecture(checkpoint.config)
-    kv_tokens = max(blocks_for(context_tokens) * BLOCK_TOKENS, DEFAULT_KV_BYTES // shape.kv_bytes_per_token)
-    backend = OnnxBackend(folder, shape, context_tokens, spec.provider)
+    one_context = blocks_for(spec.context_tokens) * BLOCK_TOKENS
+    kv_tokens = spec.max_kv_tokens or max(one_context, DEFAULT_KV_BYTES // shape.kv_bytes_per_token)
+    backend = OnnxBackend(folder, shape, spec.context_tokens, spec.provider)
     context_share = 1000 * shape.kv_bytes_per_token / (_parameters(checkpoint.config) * _BYTES_A_WEIGHT[precision])
-    return LoadedBackend(backend, precision, folder.name, (), kv_tokens, context_share)
+    return Model(spec.name, precision, tokenizer, backend, folder.name, (), kv_tokens, context_share)
 
 
 def _load_on_torch(
-    spec: ModelSpec, checkpoint: Checkpoint, context_tokens: int, reason: str, on_progress: OnProgress
-) -> LoadedBackend:
+    spec: ModelSpec, checkpoint: Checkpoint, tokenizer: ModelTokenizer, reason: str, on_progress: OnProgress
+) -> Model:
     require_extra("torch", f"The ONNX path does not cover {reason}, so {spec.name}")
     from tokenpace.routing.backends.torch_backend import check_device, load_torch_model, precision_of
     from tokenpace.routing.backends.torch_packed import best_torch_backend
@@ -88,14 +108,23 @@ def _load_on_torch(
     check_device(spec.device)
     checkpoint.fetch_weights(on_progress)
     on_progress(Progress(f"Loading {spec.name}"))
-    module = load_torch_model(checkpoint, spec.device, spec.device == "cpu" or spec.precision == "fp32")
+    module = load_torch_model(checkpoint, spec.device, spec.is_fp32_on_torch)
     precision = precision_of(module)
     identity = f"{checkpoint.fingerprint()}-{precision}-{spec.device}"
     note = f"{spec.name} runs on transformers in {precision}: the ONNX path does not cover {reason}."
-    return LoadedBackend(best_torch_backend(module, context_tokens), precision, identity, (note,))
+    backend = best_torch_backend(module, spec.context_tokens)
+    return Model(spec.name, precision, tokenizer, backend, identity, (note,), spec.max_kv_tokens)
 
 
-def checkpoint_of(spec: ModelSpec) -> Checkpoint:
+def _warm_up(backend: Backend) -> None:
+    """The first prefill and the first decode allocate memory and touch every weight."""
+    sequence = backend.open()
+    for width in (min(16, backend.context_tokens - 1), 1):
+        backend.forward([Feed(sequence, [0] * width)])
+    backend.close(sequence)
+
+
+def _checkpoint_of(spec: ModelSpec) -> Checkpoint:
     """For an ONNX file, the one that has its tokenizer."""
     if not spec.is_onnx_file:
         return open_checkpoint(spec.name)

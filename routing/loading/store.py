@@ -5,7 +5,8 @@ import threading
 from tokenpace.emulator.progress import OnProgress, Progress, ignore_progress
 from tokenpace.routing.backends.interface import Backend
 from tokenpace.routing.contention import heavy_work
-from tokenpace.routing.loading.model import Model, load_model
+from tokenpace.routing.loading.model import Model
+from tokenpace.routing.loading.selection import load_model
 from tokenpace.routing.settings import ModelSpec
 
 _MAX_LOADED = 3

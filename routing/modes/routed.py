@@ -12,7 +12,8 @@ from tokenpace.emulator.records.run import ModelUsed, RunSettings
 from tokenpace.routing.batching.policy import Choice, Decision, Decisions, Emit, Forward, RequestView
 from tokenpace.routing.batching.sampler import pick_token
 from tokenpace.routing.batching.step_costs import StepCosts
-from tokenpace.routing.loading.model import Model, check_same_tokens
+from tokenpace.routing.loading.model import Model
+from tokenpace.routing.loading.selection import check_same_tokens
 from tokenpace.routing.modes import PreparedMode, Resources
 from tokenpace.routing.router.choosing import ChosenRouter, choose_router, choose_threshold, thresholds_by_share
 from tokenpace.routing.router.citer import CiterRouter

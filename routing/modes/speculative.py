@@ -15,7 +15,8 @@ from tokenpace.routing.drafting.drafters import Drafter, DraftSession, DraftToke
 from tokenpace.routing.drafting.head import load_head
 from tokenpace.routing.drafting.planning import Planner
 from tokenpace.routing.drafting.verify import verify
-from tokenpace.routing.loading.model import Model, check_same_tokens
+from tokenpace.routing.loading.model import Model
+from tokenpace.routing.loading.selection import check_same_tokens
 from tokenpace.routing.modes import PreparedMode, Resources
 from tokenpace.routing.settings import Generation
 

@@ -60,9 +60,15 @@ def ensure_converted(checkpoint: Checkpoint, precision: Precision, on_progress: 
     if not folder.is_dir() and not find_published(folder.name):
         checkpoint.fetch_weights(on_progress)
     kernel: Kernel = "columns" if folder.name.endswith(_IN_COLUMNS) else "blocks"
-    write = functools.partial(
-        _write_model, checkpoint=checkpoint, precision=precision, kernel=kernel, on_progress=on_progress
-    )
+
+    def write(partial: Path) -> None:
+        from tokenpace.routing.onnx_convert import decoder, writer  # A cached model needs none of the converter.
+
+        with writer.writing_graph(partial / GRAPH_FILE) as graph:
+            builder = decoder.DecoderBuilder(graph, read_architecture(checkpoint.config), precision, kernel)
+            builder.build(checkpoint, f"Converting {checkpoint.name} to {precision}", on_progress)
+        np.save(partial / EMBEDDINGS_FILE, decoder.embedding_table(checkpoint))
+
     ensure_written(folder, checkpoint.name, write, on_progress)
     return folder
 
@@ -104,29 +110,3 @@ def _write_whole(folder: Path, write: Callable[[Path], None]) -> None:
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _write_model(
-    folder: Path, checkpoint: Checkpoint, precision: Precision, kernel: Kernel, on_progress: OnProgress
-) -> None:
-    # Imported here, since a cached model needs none of them.
-    from tokenpace.routing.onnx_convert.activations import activations_of
-    from tokenpace.routing.onnx_convert.decoder import DecoderBuilder
-    from tokenpace.routing.onnx_convert.layer import EMBEDDINGS
-    from tokenpace.routing.onnx_convert.weights import Weights
-    from tokenpace.routing.onnx_convert.writer import WEIGHTS_FILE, GraphWriter
-
-    shape = read_architecture(checkpoint.config)
-    weights = Weights(checkpoint.weight_files())
-    activations = {} if precision == "fp32" else activations_of(checkpoint, on_progress)
-    stage = f"Converting {checkpoint.name} to {precision}"
-    with (folder / WEIGHTS_FILE).open("wb") as file:
-        graph = GraphWriter(file)
-        DecoderBuilder(graph, shape, precision, kernel).build(
-            weights, activations, lambda layer: on_progress(Progress(stage, layer / (shape.layers + 1)))
-        )
-    (folder / GRAPH_FILE).write_bytes(graph.serialize())
-
-    # The table stays outside the graph and is mapped from disk in its own type, at half the size of float32.
-    table = weights.stored(f"{EMBEDDINGS}.weight")
-    np.save(folder / EMBEDDINGS_FILE, table.view(np.uint16) if table.dtype.name == "bfloat16" else table)

@@ -4,13 +4,15 @@ Tokens of all sequences travel packed, as [tokens, hidden], so no matrix multipl
 needs [slots, width, ...]: `to_slots` gathers the packed rows into that shape, and `to_packed` gathers them back.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from onnx import TensorProto
+from tokenpace.emulator.progress import OnProgress, Progress
 from tokenpace.routing.arrays import Floats
-from tokenpace.routing.onnx_convert.activations import Activations
+from tokenpace.routing.checkpoints.checkpoint import Checkpoint
+from tokenpace.routing.onnx_convert.activations import Activations, activations_of
 from tokenpace.routing.onnx_convert.architecture import Architecture
 from tokenpace.routing.onnx_convert.blocks import Blocks
 from tokenpace.routing.onnx_convert.layer import EMBEDDINGS, Layer, Linear, rescale_inputs
@@ -33,20 +35,20 @@ class DecoderBuilder:
         self._bits = {"fp32": None, "int8": 8, "int4": 4}[precision]
         self._blocks = Blocks(graph, shape.norm_epsilon, self._bits, kernel)
 
-    def build(self, weights: Weights, activations: Activations, on_layer: Callable[[int], None]) -> None:
-        """`activations` guide the quantiser. Without it, there need be none."""
-        shape = self._shape
+    def build(self, checkpoint: Checkpoint, stage: str, on_progress: OnProgress) -> None:
+        shape, weights = self._shape, Weights(checkpoint.weight_files())
+        activations = activations_of(checkpoint, on_progress) if self._bits else {}
         self._declare()
         residual, update = "embeddings", None
         for index, layer in enumerate(self._layers(weights, activations)):
-            on_layer(index)
+            on_progress(Progress(stage, index / (shape.layers + 1)))
             normed, residual = self._blocks.add_and_norm(residual, update, layer.attention_norm)
             normed, residual = self._blocks.add_and_norm(
                 residual, self._attention(normed, layer, index), layer.mlp_norm
             )
             update = self._blocks.mlp(normed, layer.gate_and_up, layer.down, 8 if index == shape.layers - 1 else None)
 
-        on_layer(shape.layers)
+        on_progress(Progress(stage, shape.layers / (shape.layers + 1)))
         final_norm = weights.joined("model.norm.weight")
         normed, _ = self._blocks.add_and_norm(residual, update, final_norm)
         head = Linear.read(weights, EMBEDDINGS if shape.tied_embeddings else "lm_head")
@@ -146,3 +148,9 @@ class DecoderBuilder:
         graph.node("Split", by_head, sizes, outputs=parts, axis=1)
         normed = (self._blocks.norm(query, query_scale), self._blocks.norm(key, key_scale), value)
         return graph.node("Flatten", graph.node("Concat", *normed, axis=1))
+
+
+def embedding_table(checkpoint: Checkpoint) -> np.ndarray:
+    """It stays outside the graph and is mapped from disk in its own type, at half the size of float32."""
+    table = Weights(checkpoint.weight_files()).stored(f"{EMBEDDINGS}.weight")
+    return table.view(np.uint16) if table.dtype.name == "bfloat16" else table

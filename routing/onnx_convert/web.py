@@ -11,17 +11,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.progress import OnProgress, Progress
+from tokenpace.emulator.progress import OnProgress
 from tokenpace.routing.arrays import Floats
 from tokenpace.routing.checkpoints.checkpoint import Checkpoint
-from tokenpace.routing.onnx_convert.activations import activations_of
 from tokenpace.routing.onnx_convert.architecture import Architecture, read_architecture, why_unsupported
 from tokenpace.routing.onnx_convert.blocks import Blocks
 from tokenpace.routing.onnx_convert.cache import GRAPH_FILE, converted_folder, ensure_written
 from tokenpace.routing.onnx_convert.decoder import DecoderBuilder
 from tokenpace.routing.onnx_convert.layer import EMBEDDINGS, Linear, rescale_inputs
 from tokenpace.routing.onnx_convert.weights import Weights
-from tokenpace.routing.onnx_convert.writer import WEIGHTS_FILE, GraphWriter
+from tokenpace.routing.onnx_convert.writer import GraphWriter, writing_graph
 
 WebPrecision = Literal["fp32", "int8"]
 
@@ -33,19 +32,12 @@ _ALIGNMENT = 64  # Padding is part of the download.
 def ensure_converted_for_web(checkpoint: Checkpoint, precision: WebPrecision, on_progress: OnProgress) -> Path:
     if reason := why_unsupported(checkpoint.config):
         raise InputError(f"{checkpoint.name} cannot be converted for a browser, because of {reason}.")
-    shape = read_architecture(checkpoint.config)
 
     def write(folder: Path) -> None:
-        def on_layer(layer: int) -> None:
-            on_progress(Progress(f"Converting {checkpoint.name} for browsers", layer / (shape.layers + 1)))
-
         checkpoint.fetch_weights(on_progress)
-        activations = {} if precision == "fp32" else activations_of(checkpoint, on_progress)
-        with (folder / WEIGHTS_FILE).open("wb") as file:
-            graph = GraphWriter(file, _ALIGNMENT)
-            builder = _WebDecoderBuilder(graph, shape, precision)
-            builder.build(Weights(checkpoint.weight_files()), activations, on_layer)
-        (folder / GRAPH_FILE).write_bytes(graph.serialize())
+        with writing_graph(folder / GRAPH_FILE, _ALIGNMENT) as graph:
+            builder = _WebDecoderBuilder(graph, read_architecture(checkpoint.config), precision)
+            builder.build(checkpoint, f"Converting {checkpoint.name} for browsers", on_progress)
 
     folder = Path(f"{converted_folder(checkpoint, precision)}-web{_WEB_VERSION}")
     ensure_written(folder, checkpoint.name, write, on_progress)

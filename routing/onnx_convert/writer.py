@@ -1,5 +1,8 @@
 """Builds an ONNX graph whose weights go straight to a file, so that none stays in memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -58,6 +61,14 @@ class GraphWriter:
     def serialize(self) -> bytes:
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(self._graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+
+@contextmanager
+def writing_graph(path: Path, alignment: int = _ALIGNMENT) -> Iterator[GraphWriter]:
+    """Its weights go into a file beside it."""
+    with path.with_name(WEIGHTS_FILE).open("wb") as file:
+        yield (graph := GraphWriter(file, alignment))
+    path.write_bytes(graph.serialize())
 
 
 def _value_info(name: str, dtype: type, shape: list[int | str]) -> onnx.ValueInfoProto:

@@ -51,12 +51,12 @@ class PagedEngine(Engine):
         spec, count = generation.models.spec(role), generation.models.tensor_parallel
         _check_spec(spec, count)
         checkpoint = open_checkpoint(spec.name)
-        config = checkpoint.config.get("text_config") or checkpoint.config
+        config = checkpoint.text_config
         _check_heads(spec.name, config, count)
         tokenizer = ModelTokenizer(checkpoint)
         checkpoint.fetch_weights(on_progress)
-        context_tokens = min(spec.context_tokens, config.get("max_position_embeddings") or spec.context_tokens)
-        fp32 = spec.device == "cpu" or spec.precision == "fp32"
+        context_tokens = checkpoint.usable_context(spec.context_tokens)
+        fp32 = spec.is_fp32_on_torch
         kv_tokens = spec.max_kv_tokens or _default_kv_tokens(config, context_tokens, 4 if fp32 else 2)
         setup = RankSetup(model=spec.name, fp32=fp32, vocabulary=tokenizer.size, kv_blocks=kv_tokens // BLOCK_TOKENS)
         self._ranks = Ranks(count, spec.device, setup)

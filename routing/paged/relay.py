@@ -4,33 +4,24 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tokenpace.emulator.errors import InputError, TokenpaceError
-from tokenpace.emulator.records.call import ModelCall, Role
+from tokenpace.emulator.records.call import ModelCall
 from tokenpace.emulator.records.run import Status
 from tokenpace.routing.batching.batcher import EngineMetrics
 from tokenpace.routing.batching.policy import Choice, Decisions, Emit, RequestView
 from tokenpace.routing.batching.request import Request, Update
 from tokenpace.routing.batching.stream import Stream
-from tokenpace.routing.loading.model import Model
+from tokenpace.routing.modes.small import Alone
 from tokenpace.routing.paged.messages import AddSequence, CancelSequence, TokenWritten
 from tokenpace.routing.paged.ranks import Ranks
 
 _POLL_S = 0.05
 
 
-@dataclass(frozen=True)
-class RankPolicy:
+class RankPolicy(Alone):
     """The policy of a request whose tokens the ranks choose."""
-
-    model: Model
-    mode: Role
-
-    @property
-    def models(self) -> dict[Role, Model]:
-        return {self.mode: self.model}
 
     def decode(self, request: RequestView) -> Decisions:
         while True:
@@ -141,7 +132,8 @@ class Relay:
             self._finish(token.id, "complete", sent=sent)
         else:
             request.advance(None)
-            _deliver(request, Update(request.id, request.events[sent:], sample=request.sample))
+            if failure := request.deliver(Update(request.id, request.events[sent:], sample=request.sample)):
+                self._finish(token.id, "failed", failure)
 
     def _finish(self, name: str, status: Status, error: str | None = None, sent: int | None = None) -> None:
         sequence = self._in_flight.pop(name)
@@ -156,7 +148,7 @@ class Relay:
         self._count_in_flight()
         if run.finish_reason != "length" and not self._failure:  # The ranks know nothing of a stop string.
             self._ranks.send(CancelSequence(id=name))
-        _deliver(request, Update(request.id, run.events[sent:], run, request.sample))
+        request.deliver(Update(request.id, run.events[sent:], run, request.sample))
 
     def _fail_all(self, reason: str) -> None:
         with self._lock:
@@ -167,10 +159,3 @@ class Relay:
     def _count_in_flight(self) -> None:
         for each in self._in_flight.values():
             each.request.count_in_flight(len(self._in_flight))
-
-
-def _deliver(request: Request, update: Update) -> None:
-    """A caller that has gone must not stop the tokens of the others."""
-    with suppress(RuntimeError):
-        if request.on_update:
-            request.on_update(update)

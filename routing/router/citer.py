@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from tokenpace.emulator.errors import InputError, require_extra
+from tokenpace.emulator.errors import InputError
 from tokenpace.routing.arrays import Floats
+from tokenpace.routing.checkpoints.pickled import read_state_dict
 
 SUFFIXES = (".pth", ".pt")
 _NORM_EPSILON = 1e-5
@@ -34,7 +35,7 @@ class CiterRouter:
 
 
 def read_citer_router(path: Path) -> CiterRouter:
-    state = _read_state(path)
+    state = read_state_dict(path, "router")
     size = state["mlp.0.weight"].shape[-1] if "mlp.0.weight" in state else 0
     shapes = {"mlp.0.weight": (2 * size, size), "mlp.4.weight": (size, 2 * size), "mlp.4.bias": (size,)}
     shapes |= {
@@ -56,15 +57,3 @@ def read_citer_router(path: Path) -> CiterRouter:
         last @ state["mlp.4.weight"],
         float(last @ state["mlp.4.bias"] + state["linear.bias"][0]),
     )
-
-
-def _read_state(path: Path) -> dict[str, np.ndarray]:
-    require_extra("torch", f"Reading {path.name}")
-    import torch
-
-    try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-        state = saved.get("state_dict") or saved.get("model_state_dict") or saved
-        return {key.removeprefix("module."): value.detach().float().numpy() for key, value in state.items()}
-    except Exception:  # Pickle fails in many ways, and torch's own message advises the unsafe way.
-        raise InputError(f"{path.name} is not a file of plain tensors. Save the router's state_dict().") from None

@@ -8,7 +8,7 @@ from tokenpace.routing.backends.interface import Feed
 from tokenpace.routing.backends.onnx_backend import OnnxBackend
 from tokenpace.routing.backends.torch_backend import TorchBackend
 from tokenpace.routing.backends.torch_packed import PackedTorchBackend
-from tokenpace.routing.loading.model import load_model
+from tokenpace.routing.loading.selection import load_model
 from tokenpace.routing.onnx_convert.kernels import KERNELS, choose_kernel, kernel_costs_ms
 from tokenpace.routing.onnx_convert.quantize import in_columns
 from tokenpace.routing.onnx_convert.weights import Weights

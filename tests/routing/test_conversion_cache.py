@@ -8,7 +8,7 @@ from tokenpace.emulator.errors import InputError, OfflineError
 from tokenpace.emulator.files.assets import asset_path
 from tokenpace.emulator.progress import ignore_progress
 from tokenpace.routing.checkpoints.checkpoint import open_checkpoint
-from tokenpace.routing.loading.model import load_model
+from tokenpace.routing.loading.selection import load_model
 from tokenpace.routing.onnx_convert import activations
 from tokenpace.routing.onnx_convert.cache import ensure_converted, folder_for_this_machine
 from tokenpace.routing.settings import SMALL_MODEL, ModelSpec

@@ -124,7 +124,7 @@ def test_a_trained_head_drafts_what_it_learnt_and_serves_only_its_model(cli, mod
         ({"fc.weight": torch.zeros(64, 64)}, r"fc.weight is \[64, 64\], and this large model needs \[64, 128\]"),
         ({"layers.0.mlp.down_proj.weight": None}, "down_proj.weight is missing"),
         ({"midlayer.mlp.up_proj.weight": torch.zeros(1)}, "EAGLE-3"),
-        ({"fc.weight": print}, "not a file of tensors alone"),
+        ({"fc.weight": print}, "not a file of plain tensors"),
     ],
 )
 def test_a_wrong_head_is_named(large, tmp_path, change, message):

@@ -33,6 +33,11 @@ def test_what_if_refuses_no_run_of_two_models(asked, options):
     assert (small is None) == (options.get("draft") == "ngram")
 
 
+def test_a_preview_keeps_the_chat_templates_options():
+    asked = Generation(template_options={"enable_thinking": False}).with_options(quality=0.9)
+    assert asked.small_alone() == Generation(mode="small", template_options={"enable_thinking": False})
+
+
 def test_a_stopped_run_is_given_with_its_text(asked):
     begun = []
     watcher = Watcher(on_run=begun.append, is_stopped=lambda: bool(begun[0].stream.events))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import httpx2
 import psutil
 import pytest
 from tokenpace.emulator.errors import InputError
@@ -79,6 +80,12 @@ def test_a_stop_string_and_a_cancellation_free_the_cache(plain, split):
     assert split.start(PROMPTS[0], GREEDY).result().text == whole.text
 
 
+def test_a_callback_that_raises_fails_its_own_request_only(split):
+    broken = split.start(PROMPTS[0], GREEDY, on_update=lambda update: 1 / 0)
+    assert split.start(PROMPTS[1], GREEDY).result().status == "complete"
+    assert (broken.result().status, "ZeroDivisionError" in broken.result().error) == ("failed", True)
+
+
 def test_a_request_that_the_cache_can_never_hold_is_refused(split):
     with pytest.raises(InputError, match=r"can never fit in 160 tokens.*--max-kv-tokens"):
         split.start(PROMPTS[0], GREEDY.changed(max_tokens=200))
@@ -127,6 +134,20 @@ def test_ctrl_c_ends_a_bench_with_its_report_and_no_process(tiny_pair, tmp_path)
     assert all(row in out for row in ("Prefill in all", "Decode in all", "TTFT p50", "ITL p99", "Cache efficiency"))
     assert (len(ranks), all_end(ranks)) == (1, True)
     assert load_trace(tmp_path / "a.json")[0].status == "complete"
+
+
+def test_a_server_writes_the_plain_paths_text_and_ends_when_its_model_dies(plain, tiny_pair):
+    [expected] = plain.generate(["Why?"], Sampling(max_tokens=12))
+    with tokenpace.mock_server(model=tiny_pair[1], paged_attention=True) as server:
+        chat = {"messages": [{"role": "user", "content": "Why?"}], "max_tokens": 12, "temperature": 0}
+        reply = httpx2.post(f"{server.base_url}/chat/completions", json=chat, timeout=60).json()
+        assert reply["choices"][0]["message"]["content"] == expected.text
+        scoring = {"prompt": "Why?", "max_tokens": 1, "prompt_logprobs": 1}
+        refusal = httpx2.post(f"{server.base_url}/completions", json=scoring, timeout=60)
+        assert (refusal.status_code, "no log-probabilities" in refusal.text) == (400, True)
+        [rank] = ranks_of(process := psutil.Process(server.pid))
+        rank.kill()
+        assert process.wait(20) == 1
 
 
 def test_under_torchrun_only_the_first_rank_carries_out_the_command(plain, tiny_pair):

@@ -9,8 +9,7 @@ from tokenpace.emulator.errors import TokenpaceError
 from tokenpace.emulator.files import hub
 from tokenpace.routing.checkpoints.checkpoint import open_checkpoint
 from tokenpace.routing.drafting.head_file import open_head
-from tokenpace.routing.loading.model import load_model
-from tokenpace.routing.loading.selection import download_bytes
+from tokenpace.routing.loading.selection import download_bytes, load_model
 from tokenpace.routing.onnx_convert import cache, published
 from tokenpace.routing.settings import ModelSpec
 

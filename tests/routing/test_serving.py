@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenpace.routing.checkpoints.checkpoint import Checkpoint
 from tokenpace.routing.checkpoints.tokenizer import ModelTokenizer
-from tokenpace.routing.loading.model import load_model
+from tokenpace.routing.loading.selection import load_model
 from tokenpace.routing.settings import ModelSpec
 
 import tokenpace

@@ -29,7 +29,6 @@ class Voice:
         self.name = f"en_US-{_VOICES[speaker]}-medium"
         filename = f"en/en_US/{_VOICES[speaker]}/medium/{self.name}.onnx"
         self._config = json.loads(_fetched(f"{filename}.json", on_progress).read_text("utf-8"))
-        # Once a language model has been loaded, ONNX Runtime refuses a session that does not share its threads.
         self._session = open_session(_fetched(filename, on_progress), provider=None)
 
     def say(self, sounds: str) -> Samples:
