@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.records.call import Mode, Role
 from tokenpace.emulator.text.tokenizing import DEFAULT_TOKENIZER
+from tokenpace.emulator.timing import cascade_rule
 from tokenpace.emulator.validation import Settings, Text, checked_unicode
 
 Precision = Literal["fp32", "int8", "int4"]
@@ -19,9 +20,8 @@ LARGE_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LIGHT_LARGE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 DEFAULT_SHARE = 0.2
-DEFAULT_QUALITY = 0.75
-ROUTING_UP_TO_QUALITY = 0.5
-"""Up to here the dial only routes, and above it runs a cascade."""
+DEFAULT_QUALITY = cascade_rule.DEFAULT_QUALITY
+ROUTING_UP_TO_QUALITY = cascade_rule.ROUTING_UP_TO_QUALITY
 MAX_PROMPT_CHARACTERS = 1_000_000
 
 _MODE_BY_SETTING: dict[str, Mode] = {

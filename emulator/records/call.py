@@ -8,9 +8,6 @@ Mode = Literal["small", "large", "routed", "cascade", "speculative"]
 """Each is implemented by the module of the same name in `routing.modes`."""
 Role = Literal["small", "large"]
 
-MOST_HELD_TOKENS = 15
-"""That a cascade writes ahead before it checks."""
-
 
 class ModelCall(Record):
     model: Role

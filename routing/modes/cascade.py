@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from tokenpace.emulator.protocols.prompt_logprobs import Logprobs
-from tokenpace.emulator.records.call import MOST_HELD_TOKENS, Mode, ModelCall, Role
+from tokenpace.emulator.records.call import Mode, ModelCall, Role
 from tokenpace.emulator.records.run import RunSettings
+from tokenpace.emulator.timing.cascade_rule import MOST_HELD_TOKENS, check_below, strictness_at
 from tokenpace.routing.arrays import Floats
 from tokenpace.routing.batching.policy import Choice, Decision, Decisions, Emit, Forward, RequestView
 from tokenpace.routing.drafting.drafters import DraftToken, sample_draft_token
@@ -25,13 +26,6 @@ from tokenpace.routing.settings import DEFAULT_QUALITY, ROUTING_UP_TO_QUALITY, R
 
 _HIGHEST_SHARE = 0.2
 """Of the tokens that escalate, at the top of the part of the dial that only routes."""
-_CHECK_BELOW = 0.6
-"""At full strictness, the large model is called once the router's chance that all held tokens are right is lower."""
-_LENIENCY_POWER = 0.3
-"""A lenient check takes back fewer misses, so it can wait longer. See `benchmarks/cascade_pace.py`."""
-_CHECK_BELOW_ON_A_SERVER = 0.15
-"""As a share of the local limit. Each call there costs a round trip, so it pays to write further ahead.
-That is about twice as far, as `timing/distant_cascade.py` assumes."""
 
 local_roles = routed.local_roles
 
@@ -77,13 +71,11 @@ class Cascade:
         self, request: RequestView, rng: random.Random, most: int
     ) -> Generator[Decision, Any, tuple[list[DraftToken], float]]:
         """The tokens to hold, and the router's time."""
-        check_below = _CHECK_BELOW * self.strictness**_LENIENCY_POWER
-        if isinstance(self.large, RemoteModel):
-            check_below *= _CHECK_BELOW_ON_A_SERVER
+        limit = check_below(self.strictness, isinstance(self.large, RemoteModel))
         held: list[DraftToken] = []
         router_ms = 0.0
         all_right = 1.0
-        while all_right >= check_below and len(held) < most:
+        while all_right >= limit and len(held) < most:
             token_ids = [token.token_id for token in held]
             output = yield Forward("small", token_ids)
             token = sample_draft_token(output.logits[0], request, token_ids, rng)
@@ -146,10 +138,8 @@ def prepare(resources: Resources) -> PreparedMode:
         )
         return prepared._replace(notes=[note, *prepared.notes])
     chosen = routed.load_router(resources, server)
-    # Squared, so that the middle of the cascade's range takes back only what is over four times less likely.
-    strictness = ((quality - ROUTING_UP_TO_QUALITY) / (1 - ROUTING_UP_TO_QUALITY)) ** 2
     small, large = resources.load("small"), server or resources.load("large")
-    policy = Cascade(small, large, chosen.router, strictness, generation.routing)
+    policy = Cascade(small, large, chosen.router, strictness_at(quality), generation.routing)
     return routed.with_server(
         PreparedMode(policy, RunSettings(router=chosen.name, quality=quality), chosen.notes), server
     )

@@ -125,15 +125,31 @@ def test_the_command_takes_traces_and_names_the_run_and_says_that_it_was_stopped
     assert (shown.status, run.id in shown.out, "was stopped" in shown.out) == (0, True, True)
 
 
-@pytest.mark.parametrize(("taken_back", "drafted"), [([], [0, 5]), ([7], [0, 5]), ([7, 8], [0, 5, 2])])
-def test_a_cascade_on_a_server_checks_twice_as_far_and_wastes_what_follows_a_grave_miss(taken_back, drafted):
-    events = [Event(t_ms=index, text="x", source="draft" if index % 3 else "large") for index in range(7)]
+@pytest.mark.parametrize(
+    ("score", "taken_back", "quality", "checks"),
+    [
+        (0.9, [], 0.75, [(1, 5)]),
+        (0.9, [7], 0.55, [(1, 5)]),
+        (0.9, [7], 1, [(1, 5), (4, 2)]),
+        (0.9, [7, 8], 0.75, [(1, 5), (4, 2)]),
+        (0.2, [], 0.75, [(1, 2), (3, 3), (6, 0)]),
+    ],
+)
+def test_a_cascade_on_a_server_checks_by_its_scores_and_wastes_what_follows_a_grave_miss(
+    score, taken_back, quality, checks
+):
+    """Each check is its position and its held tokens. Locally there were two, at 1 and 4."""
+    drafted = {"source": "draft", "score": score}
+    events = [Event(t_ms=index, text="x", **(drafted if index % 3 else {"source": "large"})) for index in range(7)]
     events[3].rejected_token_ids = taken_back or None
     calls = [ModelCall(model="large", position=0, tokens_read=10)]
     for position in (1, 4):
         calls += [ModelCall(model="small", position=position, tokens_read=1)] * 2
         calls.append(ModelCall(model="large", position=position, tokens_read=3, tokens_drafted=2))
-    run = Run(origin="local", mode="cascade", prompt_tokens=10, events=events, calls=calls)
-    assert [call.tokens_drafted for call in distant_calls(run) if call.model == "large"] == drafted
-    assert what_if(run, SCENARIO).both.calls == len(drafted)
+    settings = {"quality": quality}
+    run = Run(origin="local", mode="cascade", prompt_tokens=10, events=events, calls=calls, settings=settings)
+    _, *there = distant_calls(run)
+    assert [(call.position, call.tokens_drafted) for call in there if call.model == "large"] == checks
+    assert sum(call.model == "small" for call in there) == sum(held for _, held in checks)
+    assert what_if(run, SCENARIO).both.calls == 1 + len(checks)
     assert what_if(run, SCENARIO.changed(round_trip_ms=0)).both.calls == 3

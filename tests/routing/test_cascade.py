@@ -31,7 +31,7 @@ def write(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def long_drafts(monkeypatch):
     """A random model is never sure of a token, and would be checked after each one."""
-    monkeypatch.setattr("tokenpace.routing.modes.cascade._CHECK_BELOW", 1e-4)
+    monkeypatch.setattr("tokenpace.emulator.timing.cascade_rule._CHECK_BELOW", 1e-4)
 
 
 def test_the_dial_runs_from_the_small_models_text_through_routing_to_the_large_models(write):

@@ -163,8 +163,8 @@ def as_sglang(server):
 def test_a_cascade_on_a_server_writes_what_a_local_one_does(
     generate, tiny_pair, large_server, scripted, monkeypatch, dialect
 ):
-    monkeypatch.setattr("tokenpace.routing.modes.cascade._CHECK_BELOW", 1e-4)  # A random model is never sure.
-    monkeypatch.setattr("tokenpace.routing.modes.cascade._CHECK_BELOW_ON_A_SERVER", 1)
+    monkeypatch.setattr("tokenpace.emulator.timing.cascade_rule._CHECK_BELOW", 1e-4)  # A random model is never sure.
+    monkeypatch.setattr("tokenpace.emulator.timing.cascade_rule._CHECK_BELOW_ON_A_SERVER", 1)
     monkeypatch.setattr(WholeClient, "_is_sglang", dialect is as_sglang)
     server = large_server
     if dialect:
