@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 import typer
 from tokenpace.emulator.progress import ignore_progress
+from tokenpace.emulator.records.call import ModelCall
 from tokenpace.emulator.records.run import Run
+from tokenpace.emulator.timing.distant_cascade import distant_calls
 from tokenpace.emulator.timing.regression import wilson_interval
 from tokenpace.emulator.timing.retiming import Scenario, what_if
 from tokenpace.routing.engine.engine import Engine
@@ -29,6 +31,12 @@ def _engine(large: str, **options: Any) -> Engine:
 
 def _calls_a_token(runs: list[Run]) -> float:
     return sum(len(run.calls_to("large")) for run in runs) / sum(run.metrics.output_tokens for run in runs)
+
+
+def _counts(calls: list[ModelCall]) -> dict[str, int]:
+    checks = [call for call in calls if call.model == "large"]
+    checked = sum(call.tokens_drafted + 1 for call in checks if call.position)
+    return {"calls": len(checks), "small steps": len(calls) - len(checks), "tokens checked": checked}
 
 
 def main(
@@ -73,6 +81,11 @@ def main(
         extremes = f"{min(errors):+.0%} to {max(errors):+.0%}"
         print(f"\nFrom the local run, what-if is {median(map(abs, errors)):.1%} off the server's ({extremes}).")
         print(f"Over all the runs it is {sum(predicted_ms) / sum(run.duration_ms for run in remote) - 1:+.1%}.")
+        pairs = [
+            (_counts(distant_calls(here)), _counts(there.calls)) for here, there in zip(local, remote, strict=True)
+        ]
+        for name in pairs[0][0]:
+            print(f"In {name}, it is {median(abs(ours[name] / real[name] - 1) for ours, real in pairs):.1%} off.")
     print(describe_machine())
 
 

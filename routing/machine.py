@@ -6,6 +6,7 @@ from functools import cache
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.estimates.probes import processor_name, usable_cores
+from tokenpace.emulator.text.plurals import counted
 
 
 @cache
@@ -20,4 +21,4 @@ def thread_count() -> int:
 
 @cache
 def describe_machine() -> str:
-    return f"{processor_name()}, {thread_count()} threads, {platform.system()}"
+    return f"{processor_name()}, {counted(thread_count(), 'thread')}, {platform.system()}"
