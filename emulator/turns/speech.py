@@ -1,5 +1,6 @@
 """When a turn is heard, and a written turn under a profile's voice budget."""
 
+from bisect import bisect_right
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -27,6 +28,32 @@ def speeches(turn: Turn) -> list[Speech]:
         if turn.spans[synthesis].kind == "tts" and span.output_ms is not None:
             found.append(Speech(synthesis, max(0, span.output_ms - turn.spans[synthesis].start_ms), span.output_ms))
     return found
+
+
+def messages_heard_ms(turn: Turn) -> dict[int, float]:
+    """When each message is first heard, by its span. Speech with no words of its own is the last call's before it."""
+    heard_ms: dict[int, float] = {}
+    calls = sorted((span.start_ms, index) for index, span in enumerate(turn.spans) if span.kind == "llm")
+    for said in speeches(turn):
+        speech = turn.spans[said.span]
+        earlier = bisect_right(calls, (speech.start_ms, len(turn.spans)))
+        if speech.parent is not None and turn.spans[speech.parent].kind == "llm":
+            heard_ms.setdefault(speech.parent, said.heard_ms)
+        elif speech.words:
+            heard_ms[said.span] = said.heard_ms
+        elif earlier:
+            heard_ms.setdefault(calls[earlier - 1][1], said.heard_ms)
+    return heard_ms
+
+
+def shown_runs(turn: Turn) -> set[str]:
+    """Their ids. Of a recorded turn, only the calls that are taken to have reached the user are shown."""
+    heard_ms = messages_heard_ms(turn)
+    return {
+        span.run
+        for index, span in enumerate(turn.spans)
+        if span.run and (turn.written or span.output_ms is not None or index in heard_ms)
+    }
 
 
 def first_speech(turn: Turn) -> Speech | None:

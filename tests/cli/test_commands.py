@@ -111,3 +111,8 @@ def test_out_does_not_overwrite_audio_that_the_command_reads(cli, tmp_path):
     own.write_bytes(b"my only recording")
     result = cli("export", tmp_path / "voice.json", "--audio", f"2={own}", "--out", own)
     assert (result.status, "would overwrite" in result.err, own.read_bytes()) == (2, True, b"my only recording")
+
+
+def test_serve_does_not_put_the_mock_in_place_of_a_paged_model(cli):
+    result = cli("serve", "--paged-attention", "--percentile", 95, "--port", 0)
+    assert (result.status, "a real model has no profile" in result.err) == (2, True)

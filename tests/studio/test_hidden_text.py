@@ -7,13 +7,14 @@ import pytest
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import save_trace
+from tokenpace.emulator.records.turn import Span, Turn
 from tokenpace.emulator.timing.profile import Profile
 
 from tokenpace.scene.race import race
 from tokenpace.setup.display import Look
 from tokenpace.setup.links import setup_from_link, setup_query
 from tokenpace.setup.samples import sample_conversation
-from tokenpace.setup.setup import LaneSetup, Setup
+from tokenpace.setup.setup import LaneSetup, RecordedTurns, Setup
 from tokenpace.study.rounds import round_scene
 from tokenpace.study.studies import Studies
 
@@ -84,6 +85,22 @@ def test_a_linked_conversation_plays_at_the_times_of_its_author(text):
         [(run.prompt_tokens, run.text, run.metrics) for run in each.trace().runs] for each in (setup, linked)
     )
     assert mine == theirs
+
+
+def test_a_link_holds_no_text_of_the_calls_that_never_reached_the_user():
+    runs = [
+        Run(id="guard", text="Walrus"),
+        Run(id="plan", events=[Event(t_ms=50, text="Platypus")]),
+        Run(id="reply", events=[Event(t_ms=50, text="Gazelle")]),
+    ]
+    spans = [
+        Span(kind="llm", name="", start_ms=at * 100, end_ms=at * 100 + 50, run=run.id) for at, run in enumerate(runs)
+    ]
+    spans[-1].output_ms = 250
+    setup = Setup(recording=RecordedTurns(runs=runs, turns=[Turn(total_ms=250, spans=spans, answer=2)]))
+    linked = setup_from_link(f"?{setup_query(setup)}")
+    assert words_in(linked.model_dump_json()) == {"Gazelle"}
+    assert race(*linked.trace()).lanes == race(*setup.trace()).lanes
 
 
 def test_a_text_that_no_lane_plays_stays_out_of_a_link():

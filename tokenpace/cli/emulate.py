@@ -15,15 +15,7 @@ from tokenpace.cli.speed_options import (
     SpeedFlags,
     chosen_profile,
 )
-from tokenpace.cli.terminal import (
-    JsonOption,
-    OutOption,
-    format_table,
-    say,
-    show_event,
-    show_figures,
-    warn,
-)
+from tokenpace.cli.terminal import JsonOption, OutOption, format_table, say, show_event, show_figures, warn
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.reading import read_text
 from tokenpace.emulator.judging.verdict import judge

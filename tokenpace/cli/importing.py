@@ -6,15 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tokenpace.cli.saving import saved
-from tokenpace.cli.terminal import (
-    JsonOption,
-    OutOption,
-    conclude,
-    prints_trace,
-    progress_display,
-    show_parts,
-    warn,
-)
+from tokenpace.cli.terminal import JsonOption, OutOption, conclude, prints_trace, progress_display, show_parts, warn
 from tokenpace.emulator.judging.evidence import Use
 from tokenpace.jobs.importing import ImportRequest, import_file
 

@@ -7,11 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tokenpace.cli.commands import given
-from tokenpace.cli.speed_options import (
-    PROFILE_HELP,
-    SpeedFlags,
-    chosen_profile,
-)
+from tokenpace.cli.speed_options import PROFILE_HELP, SpeedFlags, chosen_profile
 from tokenpace.cli.terminal import format_table, show_lines
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.judging.evidence import Use

@@ -10,22 +10,16 @@ from typer import Argument, Option
 from tokenpace.cli.engine_options import DecodingFlags, ModelFlags
 from tokenpace.cli.measure_options import ENDPOINT_FLAGS, Judging, Measuring, TokenizerOption
 from tokenpace.cli.saving import journal, saved
-from tokenpace.cli.terminal import (
-    JsonOption,
-    OutOption,
-    conclude,
-    prints_trace,
-    progress_display,
-    show_parts,
-    warn,
-)
+from tokenpace.cli.terminal import JsonOption, OutOption, conclude, loading_display, prints_trace, show_parts, warn
 from tokenpace.emulator.analysis.load import Limits
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.judging.evidence import Use
 from tokenpace.jobs import measure as job
+from tokenpace.jobs.loading import download_sizes
 from tokenpace.jobs.measure import MeasureReport, MeasureRequest
 from tokenpace.reports.many_runs import distinct_notes
 from tokenpace.reports.measurement import report_on
+from tokenpace.routing.settings import Generation
 
 
 def measure(
@@ -79,9 +73,10 @@ def _run(request: MeasureRequest, limits: Limits | None, use: Use, out: Path | N
 @contextmanager
 def measured(request: MeasureRequest, out: Path | None) -> Iterator[MeasureReport]:
     """The block prints the report. If the runs could not be saved, that error comes after it."""
+    downloads = download_sizes(request.target) if isinstance(request.target, Generation) else {}
     with journal(out) as on_run, ExitStack() as saving:
         # Saved before the progress bar is cleared, since the terminal may be gone.
-        with progress_display() as on_progress:
+        with loading_display(downloads) as on_progress:
             report = job.measure(request, on_progress, on_run=on_run)
             saving.enter_context(saved(report.runs, out))
         yield report

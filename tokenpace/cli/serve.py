@@ -9,11 +9,7 @@ from typer import Option
 
 import tokenpace
 from tokenpace.cli.commands import Flags, panel
-from tokenpace.cli.engine_options import (
-    Decoding,
-    decoding_of,
-    model_pair,
-)
+from tokenpace.cli.engine_options import Decoding, decoding_of, model_pair
 from tokenpace.cli.speed_options import PercentileOption, PrefillOption, ProfileOption, SpeedFlags, chosen_profile
 from tokenpace.cli.terminal import loading_display, say, say_load_time, warn, writable
 from tokenpace.emulator.client.endpoint import Endpoint, key_from_environment
@@ -97,7 +93,7 @@ def serve(
     from tokenpace.server import running
     from tokenpace.server.app import Server
 
-    mode = decoding.mode
+    mode = decoding.mode or ("small" if decoding.is_paged else None)
     sources = {"--replay": replay, "--upstream": upstream, "--model": model or mode, "--script": script, "--file": file}
     if len(named := [flag for flag, value in sources.items() if value]) > 1:
         raise InputError(f"Give one of {' and '.join(named)}: each decides what the replies say.")

@@ -5,12 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from tokenpace.cli.speed_options import (
-    PercentileOption,
-    ProfileOption,
-    SpeedFlags,
-    chosen_profile,
-)
+from tokenpace.cli.speed_options import PercentileOption, ProfileOption, SpeedFlags, chosen_profile
 from tokenpace.cli.terminal import say, warn, writable
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.writing import write_atomically

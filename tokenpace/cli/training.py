@@ -6,14 +6,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from tokenpace.cli.engine_options import ModelFlags, RouterOption
-from tokenpace.cli.terminal import (
-    format_table,
-    loading_display,
-    say,
-    show_parts,
-    warn,
-    writable,
-)
+from tokenpace.cli.terminal import format_table, loading_display, say, show_parts, warn, writable
 from tokenpace.emulator.files.writing import write_atomically
 from tokenpace.emulator.validation import number_list
 from tokenpace.jobs.loading import download_sizes

@@ -8,10 +8,10 @@ from tokenpace.emulator.client.endpoint import Endpoint
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.measuring.driver import Measurement, OnRun, Target
 from tokenpace.emulator.measuring.plan import Plan
-from tokenpace.emulator.progress import OnProgress, Progress, format_bytes, ignore_progress
+from tokenpace.emulator.progress import OnProgress, ignore_progress
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.validation import Settings
-from tokenpace.jobs.loading import download_sizes, load_engine
+from tokenpace.jobs.loading import load_engine
 from tokenpace.reports.formatting import Table
 from tokenpace.reports.many_runs import memory_table
 from tokenpace.routing.contention import SHARED_NOTE, met_heavy_work
@@ -74,8 +74,6 @@ def measure(
                 run.notes.append(SHARED_NOTE)
         return MeasureReport(runs)
 
-    for name, size in download_sizes(request.target).items():
-        on_progress(Progress(f"{name} is a download of {format_bytes(size)}, needed once."))
     engine = load_engine(request.target, on_progress)
     from tokenpace.routing.engine.target import EngineTarget
 

@@ -1,6 +1,5 @@
 """Turns as the player shows them: what the user sees or hears, and when."""
 
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 
 from tokenpace.emulator.records.event import Event
@@ -8,7 +7,7 @@ from tokenpace.emulator.records.playable import playable_events
 from tokenpace.emulator.records.run import Metrics, Run
 from tokenpace.emulator.records.turn import Turn
 from tokenpace.emulator.turns.calls import call_of
-from tokenpace.emulator.turns.speech import speeches
+from tokenpace.emulator.turns.speech import messages_heard_ms, shown_runs
 from tokenpace.emulator.turns.tree import Tree
 from tokenpace.reports.waterfall import waterfall_of
 from tokenpace.scene.run_lanes import event_columns
@@ -21,12 +20,12 @@ _UNCOUNTED_TOKENS = 14
 
 
 def lane_turn(turn: Turn, runs: Mapping[str, Run], look: Look, policy: DisplayPolicy) -> LaneTurn:
-    """Of a recorded turn, only the calls that are taken to have reached the user are shown."""
     tree = Tree(turn)
-    heard_ms = _heard_ms(turn)
+    heard_ms = messages_heard_ms(turn)
+    shown = shown_runs(turn)
     calls = []
     for index, span in enumerate(turn.spans):
-        if span.run and span.run in runs and (turn.written or span.output_ms is not None or index in heard_ms):
+        if span.run in shown and span.run in runs:
             events = call_events(tree, index, runs[span.run])
         elif span.words and index in heard_ms:
             events = [Event(t_ms=span.start_ms, text=span.words)]
@@ -72,22 +71,6 @@ def _with_plain_names(turn: Turn) -> Turn:
     """A written turn's calls are named after its profile, which the lane's header already names."""
     spans = [span.model_copy(update={"name": "Model"}) if span.kind == "llm" else span for span in turn.spans]
     return turn.model_copy(update={"spans": spans})
-
-
-def _heard_ms(turn: Turn) -> dict[int, float]:
-    """When each message is first heard, by its span. Speech with no words of its own is the last call's before it."""
-    heard_ms: dict[int, float] = {}
-    calls = sorted((span.start_ms, index) for index, span in enumerate(turn.spans) if span.kind == "llm")
-    for said in speeches(turn):
-        speech = turn.spans[said.span]
-        earlier = bisect_right(calls, (speech.start_ms, len(turn.spans)))
-        if speech.parent is not None and turn.spans[speech.parent].kind == "llm":
-            heard_ms.setdefault(speech.parent, said.heard_ms)
-        elif speech.words:
-            heard_ms[said.span] = said.heard_ms
-        elif earlier:
-            heard_ms.setdefault(calls[earlier - 1][1], said.heard_ms)
-    return heard_ms
 
 
 def call_events(tree: Tree, index: int, run: Run) -> list[Event]:

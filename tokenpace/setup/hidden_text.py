@@ -9,6 +9,7 @@ from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.tokenizing import Splitter, load_splitter
 from tokenpace.emulator.timing.emulation import sample_text
 from tokenpace.emulator.turns.entries import Entry, read_entries
+from tokenpace.emulator.turns.speech import shown_runs
 from tokenpace.emulator.validation import json_object
 from tokenpace.setup.samples import CONVERSATIONS, sample_conversation
 from tokenpace.setup.setup import Setup
@@ -21,14 +22,15 @@ def without_hidden_text(setup: Setup) -> Setup:
     shows_thinking = setup.look.waiting == "timer"
     channels = ("answer", "reasoning") if shows_thinking else ("answer",)
 
-    def as_played(run: Run) -> Run:
-        events = [_event(event, event.channel in channels) for event in run.events]
-        return _own_fields(run, events=events, settings={}, recording=None)
+    def as_played(run: Run, is_shown: bool = True) -> Run:
+        events = [_event(event, is_shown and event.channel in channels) for event in run.events]
+        return _own_fields(run, text=run.text if is_shown else "", events=events, settings={}, recording=None)
 
     lanes = [lane.changed(run=lane.run and as_played(lane.run)) for lane in setup.lanes]
     if recording := setup.recording:
         turns = [_own_fields(turn, spans=list(map(_own_fields, turn.spans))) for turn in recording.turns]
-        recording = recording.changed(runs=list(map(as_played, recording.runs)), turns=turns)
+        shown = {run_id for turn in turns for run_id in shown_runs(turn)}
+        recording = recording.changed(runs=[as_played(run, run.id in shown) for run in recording.runs], turns=turns)
     if setup.conversation and setup.conversation not in map(sample_conversation, CONVERSATIONS):
         setup = setup.changed(conversation=_conversation(setup, shows_thinking))
     text = sample_text() if all(lane.run for lane in lanes) else setup.text
