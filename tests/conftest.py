@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import settings
+from tokenpace.emulator.importers.detect import import_trace
 
 from tests import tiny
 from tests.scripted_server import scripted_servers
@@ -77,6 +78,17 @@ def cli(capsys):
         return Outcome(ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def load_spans(tmp_path):
+    """Imports a tracer's JSON with its turns."""
+
+    def read(document):
+        (tmp_path / "spans.json").write_text(json.dumps(document))
+        return import_trace(tmp_path / "spans.json")
+
+    return read
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Self
 
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.files.numbers import MISSING, bare, decimal_mark, read_number
+from tokenpace.emulator.files.numbers import MISSING, bare, decimal_mark, is_number, read_number
 
 # Text that already begins with quotes gets one more, so that reading can always take one off.
 _FORMULA_START = re.compile(r"'*(?:[\t\r]|\s*[=+@-])")
@@ -65,6 +65,9 @@ class Sheet:
         kept = [index for index, cell in enumerate(self.texts(key)) if accepts(cell)]
         return replace(self, rows=[self.rows[index] for index in kept], lines=[self.lines[index] for index in kept])
 
+    def with_number(self, key: str) -> Self:
+        return self.where(key, lambda cell: is_number(_without_unit(cell, key)))
+
     def first_of(self, *keys: str) -> str | None:
         return next((key for key in keys if key in self.keys), None)
 
@@ -98,7 +101,7 @@ class Sheet:
         key = self.first_of(*keys)
         if key is None:
             return [None] * len(self.rows)
-        cells = [_without_unit(bare(cell), key) for cell in self.texts(key)]
+        cells = [_without_unit(cell, key) for cell in self.texts(key)]
         mark = decimal_mark(cells)
         if not mark and any("." in cell or "," in cell for cell in cells):
             mark = self._mark_elsewhere()
@@ -122,5 +125,6 @@ class Sheet:
 
 def _without_unit(cell: str, key: str) -> str:
     """A cell may repeat its column's unit, as "200 ms" under ttft_ms does."""
+    cell = bare(cell)
     match = _WITH_UNIT.fullmatch(cell)
     return match[1] if match and f"_{key}".endswith(f"_{column_key(match[2])}") else cell

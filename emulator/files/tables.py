@@ -81,8 +81,8 @@ class Layout:
     def is_in(self, text: str) -> bool:
         return any(self._headers(text))
 
-    def tables(self, text: str) -> Iterator[FileTable]:
-        line = 1
+    def tables(self, text: str, line: int = 1) -> Iterator[FileTable]:
+        """`line` is the number of the text's first."""
         counted = 0
         for header, following in pairwise([*self._headers(text), None]):
             assert header
@@ -110,10 +110,16 @@ class Layout:
         return None
 
 
-def read_sheet(text: str, name: str, is_header: Callable[[set[str]], object]) -> Sheet | None:
+def read_sheet(text: str, name: str, is_header: Callable[[set[str]], object], first_line: int = 1) -> Sheet | None:
     """The table of a file that holds only one. Each line that is left out of it is logged as a warning."""
-    sheet = next((table.read(name) for table in Layout(is_header).tables(text)), None)
-    for note in sheet.notes() if sheet else []:
+    table = next(Layout(is_header).tables(text, first_line), None)
+    if table is None:
+        return None
+    sheet = table.read(name)
+    for number, line in enumerate(text[: table.header.start].split("\n"), first_line):
+        if any(map(str.isalnum, line)):
+            sheet.leave_out(number, "above the header")
+    for note in sheet.notes():
         _log.warning("Warning: %s: %s", name, note)
     return sheet
 
@@ -220,12 +226,19 @@ def _why_not_data(row: list[str], keys: list[str]) -> str | None:
         return None
     if all(column_key(cell) == key for cell, key in zip(row, keys[:3], strict=False)):
         return "as the header again"
+    has_unit = any(_is_unit_of(key, cell) for key, cell in zip(keys, row, strict=False))
+    if has_unit and not any(map(is_number, row)):
+        return "as a row of units"
     if any(cell.strip() for key, cell in zip(keys, row, strict=False) if key in _FREE_TEXT):
         return None
     first_filled = next(cell for cell in row if cell.strip())
     if _TOTAL.fullmatch(column_key(first_filled)) or any(map(_TOTAL_ANYWHERE.fullmatch, row)):
         return "as a row of totals"
     return _REMARK if _is_remark(row) else None
+
+
+def _is_unit_of(key: str, cell: str) -> bool:
+    return key.endswith(("_ms", "_s")) and key.endswith(f"_{cell.strip(' ()[]')}")
 
 
 def _is_remark(row: list[str]) -> bool:

@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_validator
 from tokenpace.emulator.analysis.load import note_concurrency
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.numbers import is_number
@@ -26,7 +26,6 @@ from tokenpace.emulator.importers.summaries import (
 )
 from tokenpace.emulator.records.measured import Metric
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import check_run_count
 from tokenpace.emulator.validation import validate
 
 NAME = "aiperf, genai-perf"
@@ -101,6 +100,12 @@ class _AiperfSummary(_AiperfFigures):
     error_summary: list[_ErrorCount] = []
     was_cancelled: bool = False
     counts_errors: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_figures(cls, record: dict[str, Any]) -> dict[str, Any]:
+        """Early releases keep them one level down."""
+        return record | record["records"] if isinstance(record.get("records"), dict) else record
 
     def run(self) -> Run:
         complete = self.request_count.avg
@@ -181,19 +186,17 @@ def recognises(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> list[Run]:
-    check_run_count(len(file.records))
     if file.has("metadata.request_start_ns"):
         requests = [request for request in file.records_as(_AiperfRequest) if request.phase != "warmup"]
+        file.leave_out(len(file.records) - len(requests), "request", "as a warm-up")
         runs = [request.run(file.with_events) for request in file.with_progress(requests)]
         note_concurrency(runs)
         return runs
     if any(map(file.has, ("request_latency", "records.request_latency", "error_request_count"))):
-        file.check_json()
-        # Early releases keep a summary's figures one level down.
-        records = [each | each["records"] if isinstance(each.get("records"), dict) else each for each in file.records]
+        summaries = file.records_as(_AiperfSummary)
     else:
-        records = _table_records(file)
-    return kept_apart([[validate(_AiperfSummary, record).run()] for record in records])
+        summaries = [validate(_AiperfSummary, record) for record in _table_records(file)]
+    return kept_apart([[summary.run()] for summary in summaries])
 
 
 def _table_records(file: ResultFile) -> list[dict[str, Any]]:

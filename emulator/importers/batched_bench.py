@@ -1,7 +1,6 @@
 """llama-batched-bench, and ik_llama.cpp's llama-sweep-bench, as a table or JSON Lines. Times are in seconds."""
 
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.files.numbers import is_number
 from tokenpace.emulator.files.sheet import Sheet
 from tokenpace.emulator.files.tables import Layout
 from tokenpace.emulator.importers.result_file import Number, ResultFields, ResultFile
@@ -12,7 +11,7 @@ from tokenpace.emulator.validation import validate
 
 NAME = "llama-batched-bench, llama-sweep-bench"
 _NOTE = "This benchmark times the model alone: tokenizing, sampling and the network are not in these figures."
-_TABLE = Layout(lambda keys: keys >= {"pp", "tg", "n_kv", "t_pp_s", "t_tg_s"}, "t_pp")
+_TABLE = Layout(lambda keys: keys >= {"pp", "tg", "n_kv", "t_pp_s", "t_tg_s"}, "t.pp")
 _COUNT_COLUMNS = {"pp": "pp", "tg": "tg", "pl": "b", "n_kv": "n_kv"}
 
 
@@ -54,7 +53,7 @@ def read(file: ResultFile) -> list[Run]:
 
 
 def _table_runs(whole_sheet: Sheet, file: ResultFile) -> list[Run]:
-    sheet = whole_sheet.where("pp", is_number).where("t_pp_s", is_number).where("t_tg_s", is_number)
+    sheet = whole_sheet.with_number("pp").with_number("t_pp_s").with_number("t_tg_s")
     file.note_lines_left_out(set(whole_sheet.lines) - set(sheet.lines), "no times")
     columns = {field: sheet.numbers(key, whole=True) for field, key in _COUNT_COLUMNS.items()}
     columns |= {field: sheet.numbers(f"{field}_s") for field in ("t_pp", "t_tg")}

@@ -93,12 +93,12 @@ def _import(path: str | Path, with_turns: bool, with_events: bool, on_progress: 
     except ValidationError as error:
         raise InputError(f"{name}: {describe(error, Run)}") from None
     if not runs and not (with_turns and file.turns):
-        raise InputError(" ".join([f"{name} holds no timed requests.", *file.notes[:1]]))
+        raise InputError(" ".join([f"{name} holds no timed requests.", *file.all_notes()[:1]]))
     file.notes += [
         f"The file also seems to hold results of another kind, left out: {each.NAME}." for each in owners[1:]
     ]
-    if runs:
-        runs[0].notes = [*dict.fromkeys(file.notes), *runs[0].notes]
+    first = runs[0] if runs else file.turns[0]
+    first.notes = [*file.all_notes(), *first.notes]
     # The same file gives the same ids, so `compare` can tell that a profile was fitted on it.
     ids = {}
     for index, run in enumerate(runs):

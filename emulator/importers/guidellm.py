@@ -100,12 +100,12 @@ class _GuidellmBenchmark(ResultFields):
         stated = asked_load(rate, 1 if self.strategy == "synchronous" else self.streams)
         return stated or (Load(label=self.strategy.capitalize()) if self.strategy else None)
 
-    def runs(self) -> list[Run]:
+    def runs(self, file: ResultFile) -> list[Run]:
         listed = len(self.successful or [])
         if not listed and self.medians.e2e_s:
             runs = [self.medians.run(self.complete, self.errors)]
         else:
-            runs = self._listed_runs() or ([all_failed(self.errors)] if self.errors else [])
+            runs = self._listed_runs(file) or ([all_failed(self.errors)] if self.errors else [])
             self._weigh(runs)
         load = self.load
         for run in runs:
@@ -127,15 +127,23 @@ class _GuidellmBenchmark(ResultFields):
             for run in sample if len(sample) < total else []:
                 run.stands_for = min(total / len(sample), 1e9)
 
-    def _listed_runs(self) -> list[Run]:
+    def _listed_runs(self, file: ResultFile) -> list[Run]:
         groups = {"complete": self.successful, "failed": self.errored, "cancelled": self.incomplete}
         runs = [request.run(status) for status, group in groups.items() for request in group or []]
         note_concurrency(runs)
-        # Requests are listed from the start of the warm-up to the end of the cool-down.
-        if self.start and (self.warmup_value or self.warmup_percent):
-            runs = [run for run in runs if (run.started_at_ms or 0) + (run.metrics.e2e_ms or 0) > 1000 * self.start]
-        runs = [run for run in runs if not self.end or (run.started_at_ms or 0) <= 1000 * self.end]
-        return sorted(runs, key=lambda run: run.started_at_ms or 0)
+        measured = list(filter(self._was_measured, runs))
+        file.leave_out(len(runs) - len(measured), "request", "as a warm-up or a cool-down")
+        return sorted(measured, key=lambda run: run.started_at_ms or 0)
+
+    def _was_measured(self, run: Run) -> bool:
+        start_ms = run.started_at_ms or 0
+        if (
+            self.start
+            and (self.warmup_value or self.warmup_percent)
+            and start_ms + run.duration_ms <= 1000 * self.start
+        ):
+            return False
+        return not self.end or start_ms <= 1000 * self.end
 
 
 class _GuidellmReport(ResultFields):
@@ -148,4 +156,4 @@ def recognises(file: ResultFile) -> bool:
 
 def read(file: ResultFile) -> list[Run]:
     benchmarks = [benchmark for report in file.records_as(_GuidellmReport) for benchmark in report.benchmarks]
-    return kept_apart([benchmark.runs() for benchmark in benchmarks])
+    return kept_apart([benchmark.runs(file) for benchmark in benchmarks])

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, AwareDatetime
 from tokenpace.emulator.analysis.load import note_concurrency
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.importers.result_file import AnyText, Number, ResultFields, ResultFile, at
+from tokenpace.emulator.importers.result_file import AnyText, Number, ResultFields, ResultFile, any_text, at
 from tokenpace.emulator.importers.runs import failed, from_totals
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import check_run_count
@@ -77,7 +77,7 @@ class _HarEntry(ResultFields):
         model = _json_object(self.request_body.encode()).get("model")
         return {
             "started_at_ms": 1000 * self.started.timestamp(),
-            "model": model.encode(errors="replace").decode() if isinstance(model, str) else None,
+            "model": any_text(model) if isinstance(model, str) else None,
         }
 
 

@@ -9,7 +9,6 @@ from tokenpace.emulator.importers.result_file import AnyText, Number, ResultFiel
 from tokenpace.emulator.importers.runs import concurrency_at_rate, failed, from_totals
 from tokenpace.emulator.importers.summaries import all_failed, asked_load, kept_apart, percentiles_in, summary_fields
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import check_run_count
 
 NAME = "inference-perf"
 _AGREEING_WITHIN = 1.25
@@ -87,7 +86,6 @@ def recognises(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> list[Run]:
-    check_run_count(len(file.records))
     if not _lists_requests(file):
         return kept_apart([[summary.run()] for summary in file.records_as(_LifecycleSummary, "successes")])
     requests = file.records_as(_LifecycleRequest)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from pydantic import ConfigDict, Field
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.files.numbers import is_number
 from tokenpace.emulator.files.sheet import Sheet, column_key, label_key
 from tokenpace.emulator.files.tables import Layout
 from tokenpace.emulator.importers import llama_benchy
@@ -106,7 +105,6 @@ def _has_rows_alone(text: str) -> bool:
 
 def read(file: ResultFile) -> list[Run]:
     if file.has("avg_ts", "n_gen"):
-        check_run_count(len(file.records))
         runs = _runs([record.result() for record in file.records_as(_BenchRecord, "avg_ts")], file)
     elif _TABLE.is_in(file.text):
         runs = file.runs_of_tables(_TABLE, lambda sheet: _runs(list(_table_results(sheet, file)), file))
@@ -129,7 +127,7 @@ def _table_results(sheet: Sheet, file: ResultFile) -> Iterator[_BenchResult]:
     settings = _settings_by_line(named)
     unused = set(sheet.lines)
     for key in rate_keys:
-        rows = named.where(key, is_number)
+        rows = named.with_number(key)
         for line, test, rate in zip(rows.lines, _tests(rows, key), rows.numbers(key), strict=True):
             if rate:
                 unused.discard(line)

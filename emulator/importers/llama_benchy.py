@@ -35,7 +35,7 @@ class _BenchyTest(ResultFields):
             None,
             self.response_size or 1,
             tpot_ms=1000 / self.tokens_per_s if self.tokens_per_s else None,
-            prompt_tokens=self.context_size if loads_context else self.context_size + self.prompt_size,
+            prompt_tokens=(self.context_size if loads_context else self.context_size + self.prompt_size) or None,
             cached_tokens=self.context_size if context_is_cached and not loads_context else None,
             concurrency=self.concurrency,
             load=asked_load(None, self.concurrency),
@@ -64,12 +64,15 @@ def recognises(file: ResultFile) -> bool:
 def read(file: ResultFile) -> list[Run]:
     if not file.has("benchmarks", "latency_mode"):
         return file.runs_of_tables(_TABLE, lambda sheet: _table_runs(sheet, file))
-    return [
-        test.run(report.model, report.prefix_caching_enabled)
-        for report in file.records_as(_BenchyReport, "benchmarks")
-        for test in report.benchmarks
-        if test.ttft_ms or test.tokens_per_s
-    ]
+    reports = file.records_as(_BenchyReport, "benchmarks")
+    runs = [test.run(report.model, report.prefix_caching_enabled) for report in reports for test in report.benchmarks]
+    return _timed(runs, file)
+
+
+def _timed(runs: list[Run], file: ResultFile) -> list[Run]:
+    timed = [run for run in runs if run.metrics.ttft_ms or run.metrics.tokens_per_s]
+    file.leave_out(len(runs) - len(timed), "test", "with no TTFT and no pace")
+    return timed
 
 
 def _table_runs(whole_sheet: Sheet, file: ResultFile) -> list[Run]:
@@ -108,8 +111,7 @@ def _table_runs(whole_sheet: Sheet, file: ResultFile) -> list[Run]:
         if test.tokens_per_s:
             response_size = test.response_size = test.response_size or response_size
     cached = {(model, test.context_size) for model, test in tests if test.is_context_prefill_phase}
-    timed = [(model, test) for model, test in tests if test.ttft_ms or test.tokens_per_s]
-    return [test.run(model or None, (model, test.context_size) in cached) for model, test in timed]
+    return _timed([test.run(model or None, (model, test.context_size) in cached) for model, test in tests], file)
 
 
 def _awaits_pace(earlier: _BenchyTest, later: _BenchyTest) -> bool:

@@ -8,7 +8,6 @@ from tokenpace.emulator.importers.runs import concurrency_at_rate, failed, from_
 from tokenpace.emulator.importers.summaries import all_failed, asked_load, kept_apart, percentiles_in, summary_fields
 from tokenpace.emulator.records.measured import Metric
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import check_run_count
 
 NAME = "llmperf"
 _QUANTILES: dict[Metric, str] = {"ttft": "results_ttft_s_quantiles_", "e2e": "results_end_to_end_latency_s_quantiles_"}
@@ -53,6 +52,5 @@ def recognises(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> list[Run]:
-    check_run_count(len(file.records))
     runs = [result.run(record) for result, record in zip(file.records_as(_LlmperfResult), file.records, strict=True)]
     return kept_apart([[run] for run in runs]) if all(run.summary for run in runs) else runs

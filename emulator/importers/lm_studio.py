@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.files.sheet import column_key
-from tokenpace.emulator.importers.result_file import AnyText, Number, ResultFields, ResultFile, at
+from tokenpace.emulator.importers.result_file import AnyText, Number, ResultFields, ResultFile, any_text, at
 from tokenpace.emulator.importers.runs import SERVERS_OWN_TIMES, failed, from_totals
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import check_run_count
@@ -70,38 +70,40 @@ class _Prediction(ResultFields):
 
     def _messages(self) -> str:
         items = [each for each in self.output if isinstance(each, dict)] if isinstance(self.output, list) else []
-        text = "".join(str(item.get("content") or "") for item in items if item.get("type") == "message")
-        return text.encode(errors="replace").decode()
+        return "".join(any_text(item.get("content")) for item in items if item.get("type") == "message")
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(_predictions(file))
+    return file.holds(_saved) or any(map(_is_whole, _printed(file.text)))
 
 
 def read(file: ResultFile) -> list[Run]:
-    predictions = list(_predictions(file))
+    if file.holds(_saved):
+        predictions = file.found(_saved)
+    else:
+        printed = list(_printed(file.text))
+        predictions = [{"stats": stats} for stats in printed if _is_whole(stats)]
+        file.leave_out(len(printed) - len(predictions), "prediction", "with no TTFT or no count of tokens")
     check_run_count(len(predictions))
     return [validate(_Prediction, prediction).run() for prediction in predictions]
 
 
-def _predictions(file: ResultFile) -> Iterator[dict[str, Any]]:
-    """Each has its `stats`."""
-    saved = list(_saved(file.records, _DEEPEST_STATS))
-    yield from saved or ({"stats": stats} for stats in _printed(file.text))
+def _saved(value: Any, depth: int = _DEEPEST_STATS) -> Iterator[dict[str, Any]]:
+    """Each object within the value that has its `stats`."""
+    if not depth or not isinstance(value, list | dict):
+        return
+    fields = value if isinstance(value, dict) else {}
+    if isinstance(stats := fields.get("stats"), dict) and stats.keys() & {*_TTFT_KEYS, "time_to_first_token"}:
+        yield fields
+    elif fields.keys() & _TTFT_KEYS and fields.keys() & {"tokensPerSecond", "tokens_per_second", "stopReason"}:
+        yield {"stats": fields}
+    else:
+        for inner in fields.values() or value:
+            yield from _saved(inner, depth - 1)
 
 
-def _saved(values: list[Any], depth: int) -> Iterator[dict[str, Any]]:
-    for value in values if depth else []:
-        if isinstance(value, list):
-            yield from _saved(value, depth - 1)
-        elif not isinstance(value, dict):
-            continue
-        elif isinstance(stats := value.get("stats"), dict) and stats.keys() & {*_TTFT_KEYS, "time_to_first_token"}:
-            yield value
-        elif value.keys() & _TTFT_KEYS and value.keys() & {"tokensPerSecond", "tokens_per_second", "stopReason"}:
-            yield {"stats": value}
-        else:
-            yield from _saved(list(value.values()), depth - 1)
+def _is_whole(stats: dict[str, Any]) -> bool:
+    return stats.keys() >= {"timeToFirstTokenSec", "predictedTokensCount"}
 
 
 def _printed(text: str) -> Iterator[dict[str, Any]]:
@@ -115,7 +117,7 @@ def _printed(text: str) -> Iterator[dict[str, Any]]:
         if key in blocks[-1]:
             blocks.append({})
         blocks[-1][key] = _value(value)
-    yield from (block for block in blocks if block.keys() >= {"timeToFirstTokenSec", "predictedTokensCount"})
+    yield from (block for block in blocks if block.keys() - {"stopReason"})
 
 
 def _value(text: str) -> float | str:

@@ -17,7 +17,8 @@ NAME = "what MLX prints"
 _RULE = "=" * 10
 _RATE = r"\d{1,12}(?:\.\d+)?"
 _FIGURES = rf"(\d{{1,9}}) tokens, +({_RATE}) tokens-per-sec"
-_REPLY = re.compile(rf"(?<!\] )Prompt: +{_FIGURES}[\s>]*Generation: +{_FIGURES}")
+_PROMPT = re.compile(rf"(?<!\] )Prompt: +{_FIGURES}")
+_REPLY = re.compile(rf"{_PROMPT.pattern}[\s>]*Generation: +{_FIGURES}")
 _BENCHMARK = re.compile(r"Timing with prompt_tokens=(\d{1,9}), generation_tokens=(\d{1,9}), batch_size=(\d{1,9})")
 _TRIAL = re.compile(rf"(Trial \d+|Averages): +prompt_tps=({_RATE}), generation_tps=({_RATE})")
 _COMMAND = re.compile(r"""--model[ =]+["']?([^\s"']{1,200})""")
@@ -29,13 +30,7 @@ def recognises(file: ResultFile) -> bool:
 
 def read(file: ResultFile) -> list[Run]:
     check_run_count(file.text.count("tokens-per-sec") // 2 + file.text.count("generation_tps="))
-    # A saved terminal session has each command above what it printed.
-    parts = [None, *_COMMAND.split(file.text)]
-    runs = [
-        run.changed(model=model)
-        for model, text in zip(parts[::2], parts[1::2], strict=True)
-        for run in _runs(text or "")
-    ]
+    runs = [run.changed(model=model) for model, text in file.texts_by_model(_COMMAND) for run in _runs(text, file)]
     if not runs:
         raise InputError('MLX\'s output needs its "Prompt:" and "Generation:" lines, or a benchmark\'s "Timing with".')
     if "[batch_generate]" in file.text:
@@ -43,7 +38,8 @@ def read(file: ResultFile) -> list[Run]:
     return runs
 
 
-def _runs(text: str) -> Iterator[Run]:
+def _runs(text: str, file: ResultFile) -> Iterator[Run]:
+    file.leave_out(len(_PROMPT.findall(text)) - len(_REPLY.findall(text)), "prompt", 'with no "Generation:" line')
     reply_start = 0
     for figures in _REPLY.finditer(text):
         run = _run(int(figures[1]), float(figures[2]), int(figures[3]), float(figures[4]), batch=1)
@@ -51,7 +47,8 @@ def _runs(text: str) -> Iterator[Run]:
         thoughts, _, answer = printed.rpartition("</think>")
         yield with_thinking(run.changed(text=answer.strip()), thoughts, answer)
         reply_start = figures.end()
-    _, *parts = _BENCHMARK.split(text)
+    above, *parts = _BENCHMARK.split(text)
+    file.leave_out(len(_TRIAL.findall(above)), "line", 'with no "Timing with" above')
     for start in range(0, len(parts), 4):
         prompt_tokens, tokens, batch, below = parts[start : start + 4]
         lines = _TRIAL.findall(below)

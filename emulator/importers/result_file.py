@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, TypeVar
 
@@ -15,18 +16,25 @@ from tokenpace.emulator.progress import OnProgress, Progress
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import MAX_RUNS, check_run_count
 from tokenpace.emulator.records.turn import Turn
+from tokenpace.emulator.text.plurals import counted
 from tokenpace.emulator.validation import Checked, validate
 
 Item = TypeVar("Item")
 Number = Annotated[float, Field(ge=0, lt=1e21, strict=True, allow_inf_nan=False)]
-# JSON can spell half a surrogate pair, which no file can hold. In another tool's text it is no reason to refuse.
-AnyText = Annotated[str, BeforeValidator(lambda value: str(value or "").encode(errors="replace").decode())]
 
 _OPENING = r'(?:data: ?)?(?=\{\s*["}]|\[\s*[{\]])'
 _VALUE_HERE = re.compile(rf"[\s,]*+{_OPENING}")
 _VALUE_ON_A_LATER_LINE = re.compile(rf"\n{_OPENING}")
 _ITEMS_A_REPORT = 200
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
+
+
+def any_text(value: Any) -> str:
+    """JSON can spell half a surrogate pair, which no file can hold. In another tool's text it is no reason to refuse."""
+    return str(value or "").encode(errors="replace").decode()
+
+
+AnyText = Annotated[str, BeforeValidator(any_text)]
 
 
 class ResultFields(BaseModel):
@@ -66,6 +74,7 @@ class ResultFile:
         self.records: list[dict[str, Any]] = []
         self.notes: list[str] = []
         """What an importer left out, and why."""
+        self._left_out: Counter[tuple[str, str]] = Counter()
         self.turns: list[Turn] = []
         """Set by the importers of spans."""
         self._flaw: InputError | None = None
@@ -113,14 +122,30 @@ class ResultFile:
         """Whether some record has all of these dotted paths."""
         return any(_has(record, paths) for record in self.records)
 
+    def holds(self, find: Callable[[dict[str, Any]], Iterable[object]]) -> bool:
+        return any(any(find(record)) for record in self.records)
+
     def check_json(self) -> None:
         if self._flaw:
             raise self._flaw
 
-    def records_as(self, model: type[Checked], *paths: str) -> list[Checked]:
-        """The records that have all of these dotted paths."""
+    def found(self, find: Callable[[dict[str, Any]], Iterable[Item]]) -> list[Item]:
+        """All that `find` gives for the records. One for which it gives nothing is left out."""
         self.check_json()
-        return [validate(model, record) for record in self.records if _has(record, paths)]
+        by_record = [list(find(record)) for record in self.records]
+        self.leave_out(by_record.count([]), "JSON object", "with no result of this kind")
+        return [item for items in by_record for item in items]
+
+    def records_as(self, model: type[Checked], *paths: str) -> list[Checked]:
+        """The records that have all of these dotted paths. Each is at least one run."""
+        records = self.found(lambda record: [record] if _has(record, paths) else [])
+        check_run_count(len(records))
+        return [validate(model, record) for record in records]
+
+    def texts_by_model(self, command: re.Pattern[str]) -> Iterator[tuple[str | None, str]]:
+        """A saved terminal has each command above what it printed. Each text comes with the model that it names."""
+        above, *parts = command.split(self.text)
+        return zip([None, *parts[::2]], [above, *parts[1::2]], strict=True)
 
     def runs_of_tables(self, layout: Layout, read: Callable[[Sheet], list[Run]]) -> list[Run]:
         """Each table is a measurement of its own. One that cannot be read is left out with a note, unless all are."""
@@ -148,6 +173,14 @@ class ResultFile:
     def note_lines_left_out(self, lines: Iterable[int], reason: str) -> None:
         if numbers := sorted(lines):
             self.notes.append(left_out_note(numbers, f"with {reason}"))
+
+    def leave_out(self, count: int, noun: str, reason: str) -> None:
+        """For what has no line to be named by."""
+        self._left_out[noun, reason] += count
+
+    def all_notes(self) -> list[str]:
+        counts = [f"Left out, {reason}: {counted(count, noun)}." for (noun, reason), count in (+self._left_out).items()]
+        return [*dict.fromkeys(self.notes), *counts]
 
 
 def _has(record: dict[str, Any], paths: Iterable[str]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.importers.ollama_cache import note_cached_prompts
 from tokenpace.emulator.importers.result_file import ResultFile
-from tokenpace.emulator.importers.runs import from_server_times, with_thinking
+from tokenpace.emulator.importers.runs import MS_PER_UNIT, from_server_times, with_thinking
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import check_run_count
 
@@ -15,8 +15,9 @@ _OLLAMA_LINE = re.compile(r"(prompt eval|eval) (count|cached|duration):[ \t]*(\d
 _OLLAMA_COMMAND = re.compile(r"ollama run +(?:--verbose +)?(\w[\w./:-]{0,200})")
 _THOUGHTS_END = "...done thinking."
 _LLAMA_CPP_LINE = re.compile(r"(prompt eval|eval) time = *(\d{1,12}[.,]\d+) ms / *(\d{1,9}) (tokens|runs)")
+_PROMPT_LINE = re.compile(r"prompt eval (?:count:|time =)", re.IGNORECASE)
 _GO_DURATION = re.compile(r"(\d{1,18}(?:\.\d+)?)(ns|us|µs|μs|ms|s|m|h)")
-_MS_PER_GO_UNIT = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
+_MS_PER_GO_UNIT = MS_PER_UNIT | {"µs": 1e-3, "m": 60_000, "h": 3_600_000}
 
 
 def recognises(file: ResultFile) -> bool:
@@ -27,11 +28,12 @@ def recognises(file: ResultFile) -> bool:
 
 def read(file: ResultFile) -> list[Run]:
     check_run_count(file.text.count("eval duration") // 2 + file.text.count("eval time") // 2)
-    # A saved terminal session has each command above what it printed.
-    parts = [None, *_OLLAMA_COMMAND.split(file.text)]
-    runs = [run for model, text in zip(parts[::2], parts[1::2], strict=True) for run in _ollama_runs(text or "", model)]
+    runs = [run for model, text in file.texts_by_model(_OLLAMA_COMMAND) for run in _ollama_runs(text, model)]
     note_cached_prompts(runs)
-    return [*runs, *_llama_cpp_runs(file.text)]
+    runs += _llama_cpp_runs(file.text)
+    answered = sum(run.prompt_tokens is not None for run in runs)
+    file.leave_out(len(_PROMPT_LINE.findall(file.text)) - answered, "prompt", "with no time for a reply")
+    return runs
 
 
 def _ollama_runs(text: str, model: str | None) -> Iterator[Run]:

@@ -13,6 +13,7 @@ from tokenpace.emulator.importers.result_file import AnyText, Number, ResultFiel
 from tokenpace.emulator.importers.runs import failed, from_server_times, from_totals, with_thinking
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import check_run_count
+from tokenpace.emulator.validation import validate
 
 NAME = "replies of llama.cpp's server and Ollama"
 _CUT_OFF = "The stream ends with no finish reason, so it may be cut off."
@@ -69,7 +70,8 @@ def recognises(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> list[Run]:
-    chunks = file.records_as(_TimedChunk)
+    file.check_json()
+    chunks = [validate(_TimedChunk, record) for record in file.records]
     if not any(chunk.is_timed for chunk in chunks):
         raise InputError(
             "This saved reply has no times: only llama.cpp's server and Ollama send their own. "
@@ -78,6 +80,7 @@ def read(file: ResultFile) -> list[Run]:
     replies = list(_replies(chunks))
     check_run_count(len(replies))
     runs = [run for reply in replies if (run := _run(chunks[reply], file.records[reply]))]
+    file.leave_out(len(replies) - len(runs), "request", "with no times")
     if file.has("eval_duration"):
         note_cached_prompts(runs)
     return runs

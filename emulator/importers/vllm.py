@@ -131,18 +131,17 @@ def _request(row: dict[str, Any], fields: dict[str, Any], with_events: bool) -> 
     return from_gaps(1000 * row["ttfts"], gaps_ms, row.get("output_lens"), with_events=with_events, **fields)
 
 
-def _is_saved(file: ResultFile) -> bool:
-    return file.has("ttfts") or file.has("completed", "total_output_tokens")
+def _saved(record: dict[str, Any]) -> list[dict[str, Any]]:
+    return [record] if "ttfts" in record or record.keys() >= {"completed", "total_output_tokens"} else []
 
 
 def recognises(file: ResultFile) -> bool:
-    return _is_saved(file) or (_TITLE in file.text and "TTFT" in file.text)
+    return file.holds(_saved) or (_TITLE in file.text and "TTFT" in file.text)
 
 
 def read(file: ResultFile) -> list[Run]:
-    if _is_saved(file):
-        file.check_json()
-        records = file.records
+    if file.holds(_saved):
+        records = file.found(_saved)
     else:
         records = [_printed(block) for block in file.text.split(_TITLE)[1:] if _PRINTED_FIGURE.search(block)]
     results = [(record, validate(_ServingResult, record), validate(_RequestLists, record)) for record in records]

@@ -97,12 +97,12 @@ def _has_header(line: str) -> bool:
 
 
 def _table_records(text: str, name: str, numbers: Sequence[str]) -> Records:
-    if not _TABLE.is_in(text):
+    sheet = read_sheet(text, name, _TABLE.is_header)
+    if sheet is None:
         # In a sentence, a space follows a comma. Between columns it does not.
         if re.match(r'\s*(?:"[^"]*"[,;\t]|[^"\s][^\n,;\t]*(?:[,;]\S|\t))', text):
             raise InputError(f"{name} has several columns, and none is named prompt. Name the one with the prompts.")
-        text = f"prompt\n{text}"
-    sheet = read_sheet(text, name, _TABLE.is_header)
+        sheet = read_sheet(f"prompt\n{text}", name, _TABLE.is_header, first_line=0)
     assert sheet
     columns = {key: sheet.numbers(key) for key in numbers}
     prompts = [prompt.strip() for prompt in sheet.written_texts(*_PROMPT_NAMES)]

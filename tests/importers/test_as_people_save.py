@@ -141,6 +141,7 @@ def test_a_plain_prompt_that_looks_like_more_stays_plain(tmp_path, prompt):
         ("p.txt", '[\n  "a",\n  "b"', "not JSON"),
         ("p.json", '[{"prompt": "a"}, {"topic": "b"}]', 'Item 2 of p.json needs a "prompt"'),
         ("p.json", "[]", "no prompts"),
+        ("p.csv", 'Why?\n"How?\nWhen?\n', "Line 2 of p.csv opens a quote"),
         ("p.jsonl", '{"prompt": "\\ud83d"}', "half of a character"),
     ],
 )

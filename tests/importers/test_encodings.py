@@ -34,7 +34,16 @@ def test_excels_windows_1252_is_read(read, text):
     assert read(text.encode("cp1252")) == text
 
 
-@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0", "ab".encode("utf-16-le"), "为什么天空是蓝色的".encode("gbk")])
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x89PNG\r\n\x1a\n\0",
+        "ab".encode("utf-16-le"),
+        "为什么天空是蓝色的".encode("gbk"),
+        "model;ttft_ms\nテスト;200".encode("shift_jis"),
+        "t_ms;text\n200;Нет".encode("cp1251"),
+    ],
+)
 def test_other_bytes_are_refused_with_the_cure(read, data):
     with pytest.raises(InputError, match="Save it as UTF-8"):
         read(data)

@@ -5,7 +5,6 @@ from dataclasses import fields
 
 import pytest
 from tokenpace.emulator.files.tables import write_csv
-from tokenpace.emulator.importers.detect import import_trace
 from tokenpace.emulator.importers.traces import tracer_names
 from tokenpace.emulator.importers.traces.span_facts import SpanFacts
 
@@ -17,15 +16,6 @@ COUNTS = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 51}
 CHAT = {"gen_ai.operation.name": "chat"} | COUNTS
 ONE_CALL = [(100, 400, 1400, 51)]
 CALL = ("prompt_tokens", "ttft_ms", "e2e_ms", "output_tokens")
-
-
-@pytest.fixture
-def trace(tmp_path):
-    def read(document):
-        (tmp_path / "spans").write_text(json.dumps(document))
-        return import_trace(tmp_path / "spans")
-
-    return read
 
 
 def event(name, ms, **more):
@@ -159,11 +149,11 @@ def test_an_answer_in_json_is_text_and_a_tool_call_is_none(load):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_langfuses_light_copy_takes_nothing_away(trace, order):
+def test_langfuses_light_copy_takes_nothing_away(load_spans, order):
     tool = {"metadata": json.dumps({"attributes": {"openinference.span.kind": "TOOL"}})}
     full = [observation("find", "SPAN", 0, 90, **tool), observation("call", "GENERATION", 100, 900, output="Yes")]
     first, second = [full, [each | {"metadata": "{}", "output": None} for each in full]][::order]
-    [run], [turn] = trace({"trace": {"id": "t", "observations": first}, "observations": second})
+    [run], [turn] = load_spans({"trace": {"id": "t", "observations": first}, "observations": second})
     assert (run.text, times(turn)) == ("Yes", [("tool", 0, 90), ("llm", 100, 900)])
 
 
@@ -172,9 +162,9 @@ CLIENT = CHAT | {"gen_ai.response.model": "m-2026", "gen_ai.response.time_to_fir
 
 
 @pytest.mark.parametrize("place", [{"parent_span_id": "root"}, {"trace_id": "its own"}])
-def test_a_frameworks_and_a_clients_record_are_one_call(trace, place):
+def test_a_frameworks_and_a_clients_record_are_one_call(load_spans, place):
     spans = [span("root", 0, 2000), span("chain", 5, 1500, "root"), span("framework", 8, 1415, "chain", FRAMEWORK)]
-    runs, [turn] = trace([*spans, span("client", 10, 1410, None, CLIENT) | place])
+    runs, [turn] = load_spans([*spans, span("client", 10, 1410, None, CLIENT) | place])
     assert (figures(runs, *CALL), figures(runs, "text", "concurrency")) == (ONE_CALL, [("Yes", 1)])
     assert turn.answer_ms == 410
 
@@ -209,7 +199,7 @@ def livekit_turn(name, at_ms, *more, **attributes):
     ]
 
 
-def test_livekits_speech_waits_for_the_text_and_its_tools_have_their_names(trace):
+def test_livekits_speech_waits_for_the_text_and_its_tools_have_their_names(load_spans):
     tool = (
         "function_tool",
         1500,
@@ -217,17 +207,17 @@ def test_livekits_speech_waits_for_the_text_and_its_tools_have_their_names(trace
         "agent_turn",
         {"lk.function_tool.name": "book", "lk.function_tool.is_error": True},
     )
-    runs, [turn] = trace([span("session", 0, 6000), *livekit_turn("one", 0, tool)])
+    runs, [turn] = load_spans([span("session", 0, 6000), *livekit_turn("one", 0, tool)])
     assert (figures(runs, *CALL), runs[0].text, turn.answer_ms) == (ONE_CALL, "Yes", 650)
     work = [(each.kind, each.name, bool(each.error)) for each in turn.spans if each.kind != "other"]
     assert work == [("llm", "llm_node", False), ("tts", "tts_node", False), ("tool", "book", True)]
 
 
-def test_a_voice_session_is_cut_into_turns_that_begin_at_the_last_word(trace):
+def test_a_voice_session_is_cut_into_turns_that_begin_at_the_last_word(load_spans):
     heard = span("user_turn", 6000, 10_000, "session", {"lk.end_of_turn_delay": 0.6})
     second = livekit_turn("two", 10_000, ("agent_speaking", 900, 4000, "agent_turn", {}))
     goes_on = livekit_turn("three", 15_000, **{"lk.parent_generation_id": "two"})
-    runs, turns = trace([span("session", 0, 60_000), *livekit_turn("one", 0), heard, *second, *goes_on])
+    runs, turns = load_spans([span("session", 0, 60_000), *livekit_turn("one", 0), heard, *second, *goes_on])
     assert [(turn.answer_ms, turn.total_ms) for turn in turns] == [(650, 5000), (1500, 10_600)]
     assert (len(runs), turns[1].spans[0].kind, turns[0].conversation == turns[1].conversation) == (3, "stt", True)
 

@@ -29,15 +29,6 @@ def observation(name, kind, start_ms, end_ms, parent=None, **fields):
     return {"id": name, "name": name, "type": kind, "parentObservationId": parent} | stamps | fields
 
 
-@pytest.fixture
-def load(tmp_path):
-    def read(document):
-        (tmp_path / "spans.json").write_text(json.dumps(document))
-        return import_trace(tmp_path / "spans.json")
-
-    return read
-
-
 AGENT = [
     span("plan", 100, 1100, "root", CHAT),
     span("a", 1100, 1600, "root", TOOL),
@@ -47,8 +38,8 @@ AGENT = [
 ]
 
 
-def test_spans_become_a_turn_with_its_untraced_time_and_critical_path(load):
-    trace = load(AGENT)
+def test_spans_become_a_turn_with_its_untraced_time_and_critical_path(load_spans):
+    trace = load_spans(AGENT)
     [turn] = trace.turns
     assert [each.kind for each in turn.spans] == ["other", "llm", "tool", "tool", "llm"]
     assert (turn.total_ms, turn.first_output_ms, length_ms(Tree(turn).untraced(turn.total_ms))) == (5200, 3500, 700)
@@ -58,8 +49,8 @@ def test_spans_become_a_turn_with_its_untraced_time_and_critical_path(load):
     assert "no text" in " ".join(turn.notes)
 
 
-def test_each_change_moves_what_waited_for_it(load):
-    trace = load(AGENT)
+def test_each_change_moves_what_waited_for_it(load_spans):
+    trace = load_spans(AGENT)
     [parallel] = what_if(trace, Changes(parallel_tools=True)).trace.turns
     assert times(parallel)[3:] == [("tool", 1100, 2100), ("llm", 2490, 4490)]
     [faster] = what_if(trace, Changes(profile=STEADY)).trace.turns
@@ -67,28 +58,28 @@ def test_each_change_moves_what_waited_for_it(load):
     assert what_if(trace, Changes(cached=True)).trace.turns[0].answer_ms == trace.turns[0].answer_ms - 495
 
 
-def test_a_branch_that_is_not_awaited_saves_nothing(load):
+def test_a_branch_that_is_not_awaited_saves_nothing(load_spans):
     spans = [span("slow", 0, 3000, attributes=TOOL), span("side", 10, 2000, attributes=CHAT)]
-    trace = load([*spans, span("last", 3000, 3300, attributes=CHAT)])
+    trace = load_spans([*spans, span("last", 3000, 3300, attributes=CHAT)])
     assert what_if(trace, Changes(profile=STEADY)).trace.turns[0].total_ms == 3300
 
 
-def test_a_call_that_stays_open_for_its_tool_keeps_the_tools_time(load):
-    trace = load([span("call", 0, 5005, attributes=CHAT), span("tool", 2000, 5000, attributes=TOOL)])
+def test_a_call_that_stays_open_for_its_tool_keeps_the_tools_time(load_spans):
+    trace = load_spans([span("call", 0, 5005, attributes=CHAT), span("tool", 2000, 5000, attributes=TOOL)])
     [turn] = what_if(trace, Changes(profile=STEADY)).trace.turns
     assert times(turn) == [("llm", 0, 3305), ("tool", 300, 3300)]
     assert "stayed open" in " ".join(trace.runs[0].notes)
 
 
-def test_hidden_thinking_is_taken_out_of_the_wait(load):
+def test_hidden_thinking_is_taken_out_of_the_wait(load_spans):
     thinks = {"gen_ai.usage.output_tokens": 111, "gen_ai.usage.reasoning.output_tokens": 100}
-    trace = load([span("call", 0, 1600, attributes=CHAT | thinks | {"gen_ai.response.time_to_first_chunk": 1.5})])
+    trace = load_spans([span("call", 0, 1600, attributes=CHAT | thinks | {"gen_ai.response.time_to_first_chunk": 1.5})])
     [turn] = what_if(trace, Changes(thinking_share=0.2)).trace.turns
     assert (turn.answer_ms, turn.total_ms) == pytest.approx((700, 800))
 
 
-def test_a_saving_that_the_trace_cannot_show_is_unknown(load):
-    trace = load([span("a", 0, 900, attributes=CHAT), span("b", 900, 1800, attributes=CHAT)])
+def test_a_saving_that_the_trace_cannot_show_is_unknown(load_spans):
+    trace = load_spans([span("a", 0, 900, attributes=CHAT), span("b", 900, 1800, attributes=CHAT)])
     replayed, notes = what_if(trace, Changes(cached=True))
     assert (replayed.turns[0].total_ms, "What a cache saves is unknown" in " ".join(notes)) == (1800, True)
 
@@ -149,20 +140,20 @@ SNAKE_CASE = {
     ],
     ids=["download", "trace API", "observations API", "blob storage"],
 )
-def test_langfuses_exports(load, document):
-    [run], [turn] = load(document)
+def test_langfuses_exports(load_spans, document):
+    [run], [turn] = load_spans(document)
     assert times(turn) == [("other", 0, 1200), ("tool", 10, 90), ("llm", 100, 1100)]
     assert (run.model, run.text, run.prompt_tokens, run.cached_tokens) == ("m", "Hello", 100, 80)
     assert (run.metrics.ttft_ms, run.metrics.output_tokens) == (300, 11)
 
 
-def test_langfuse_details_that_the_total_already_holds_are_not_added(load):
+def test_langfuse_details_that_the_total_already_holds_are_not_added(load_spans):
     usage = {"input": 100, "input_cached_tokens": 80, "output": 11, "total": 111}
-    assert load([CALL | {"usageDetails": usage}]).runs[0].prompt_tokens == 100
+    assert load_spans([CALL | {"usageDetails": usage}]).runs[0].prompt_tokens == 100
 
 
-def test_turns_survive_a_save_and_a_fault_in_them_spares_the_runs(cli, load, tmp_path):
-    trace = load(AGENT)
+def test_turns_survive_a_save_and_a_fault_in_them_spares_the_runs(cli, load_spans, tmp_path):
+    trace = load_spans(AGENT)
     path = tmp_path / "trace.json"
     cli("import", tmp_path / "spans.json", "--out", path)
     assert import_trace(path) == trace
@@ -204,9 +195,9 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_the_shapes_that_real_traces_have(load, name):
+def test_the_shapes_that_real_traces_have(load_spans, name):
     document, total_ms, llm, tool = SHAPES[name]
-    trace = load(document)
+    trace = load_spans(document)
     [turn] = trace.turns
     for kind, expected in (("llm", llm), ("tool", tool)):
         spans = [each for each in turn.spans if each.kind == kind]

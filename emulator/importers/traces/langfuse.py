@@ -73,14 +73,13 @@ class _Observation(ResultFields):
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(_observation_records(file.records, {}))
+    return file.holds(_observation_records)
 
 
 def read(file: ResultFile) -> list[Run]:
-    file.check_json()
     # A download lists each observation twice, once as a light copy with no output or metadata.
     merged: dict[tuple[str, str], dict[str, Any]] = {}
-    for record in _observation_records(file.records, {}):
+    for record in file.found(_observation_records):
         fields = merged.setdefault((str(record.get("traceId") or record.get("trace_id")), str(record["id"])), {})
         fields |= {key: value for key, value in record.items() if _size(value) > _size(fields.get(key))}
     return read_spans(file, (validate(_Observation, each, "An observation").span_record() for each in merged.values()))
@@ -90,15 +89,15 @@ def _size(value: Any) -> int:
     return len(str(value)) if value else 0
 
 
-def _observation_records(value: Any, inherited: dict[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
+def _observation_records(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
     for record in value if isinstance(value, list) else [value]:
         if not isinstance(record, dict) or depth > len(_CONTAINERS):
             continue
         if str(record.get("type")).upper() in _TYPES and "id" in record and record.keys() & {"startTime", "start_time"}:
-            yield inherited | record
+            yield record
         elif record.keys() & _CONTAINERS:
             trace = _object(record.get("trace")) or record
             of_trace = {"traceId": trace.get("id"), "sessionId": trace.get("sessionId")}
-            known = inherited | {key: each for key, each in of_trace.items() if each}
+            known = {key: each for key, each in of_trace.items() if each}
             for key in _CONTAINERS:
-                yield from _observation_records(record.get(key), known, depth + 1)
+                yield from (known | each for each in _observation_records(record.get(key), depth + 1))

@@ -13,16 +13,15 @@ _SPAN_FIELDS = ("id", "name", "trace_id", "parent_run_id", "start_time", "end_ti
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(_span_records(file))
+    return file.holds(_span_records)
 
 
 def read(file: ResultFile) -> list[Run]:
-    file.check_json()
-    return read_spans(file, _span_records(file))
+    return read_spans(file, file.found(_span_records))
 
 
-def _span_records(file: ResultFile) -> Iterator[dict[str, Any]]:
-    for run in records_within(file.records, ("runs", "child_runs", "data")):
+def _span_records(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for run in records_within([document], ("runs", "child_runs", "data")):
         if "run_type" in run and "start_time" in run:
             span = {key: run.get(key) for key in _SPAN_FIELDS}
             yield span | {"id": run.get("id") or run.get("run_id"), "attributes": {"langsmith.run": run}}

@@ -18,16 +18,15 @@ _OWN_IDS = {"spanId", "spanID", "span_id", "spanContext", "_spanContext"}
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(_span_records(file))
+    return file.holds(_span_records)
 
 
 def read(file: ResultFile) -> list[Run]:
-    file.check_json()
-    return read_spans(file, _span_records(file))
+    return read_spans(file, file.found(_span_records))
 
 
-def _span_records(file: ResultFile) -> Iterator[dict[str, Any]]:
-    for record in records_within(file.records, _CONTAINERS):
+def _span_records(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for record in records_within([document], _CONTAINERS):
         keys = record.keys()
         if keys & _OWN_IDS or keys >= {"context", "start_time"} or keys >= {"traceId", "id", "timestamp", "duration"}:
             yield record

@@ -18,7 +18,7 @@ _TABLE = Layout(lambda keys: keys >= {"context_span_id", "start_time"})
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(_frames(file)) or _TABLE.is_in(file.text)
+    return file.holds(_frames) or _TABLE.is_in(file.text)
 
 
 def read(file: ResultFile) -> list[Run]:
@@ -26,10 +26,9 @@ def read(file: ResultFile) -> list[Run]:
     return read_spans(file, map(_span_record, rows))
 
 
-def _frames(file: ResultFile) -> Iterator[dict[str, Any]]:
+def _frames(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Each is a row, or all of the columns. Rows may be under their ids."""
-    for record in file.records:
-        yield from filter(_is_frame, [record, *record.values()])
+    return filter(_is_frame, [record, *record.values()])
 
 
 def _is_frame(value: Any) -> bool:
@@ -37,8 +36,7 @@ def _is_frame(value: Any) -> bool:
 
 
 def _json_rows(file: ResultFile) -> Iterator[dict[str, Any]]:
-    file.check_json()
-    for record in _frames(file):
+    for record in file.found(_frames):
         if not isinstance(record["start_time"], dict):
             yield record
             continue

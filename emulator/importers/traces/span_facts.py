@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any, cast
 
 from tokenpace.emulator.errors import InputError
+from tokenpace.emulator.importers.result_file import any_text
 from tokenpace.emulator.importers.runs import MS_PER_UNIT
 from tokenpace.emulator.importers.traces.reply_text import reply_text
 from tokenpace.emulator.importers.traces.traced_span import TracedSpan, unix_ms
@@ -160,7 +161,7 @@ def _read_whole_reply(facts: SpanFacts, output: Any) -> str | None:
 
 
 def _label(value: Any, *_: Any) -> str | None:
-    return str(value).encode(errors="replace").decode() if value and type(value) in (str, int) else None
+    return any_text(value) if value and type(value) in (str, int) else None
 
 
 def _error(value: Any, *_: Any) -> str | None:
