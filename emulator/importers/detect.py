@@ -97,8 +97,11 @@ def _import(path: str | Path, with_turns: bool, with_events: bool, on_progress: 
     file.notes += [
         f"The file also seems to hold results of another kind, left out: {each.NAME}." for each in owners[1:]
     ]
-    first = runs[0] if runs else file.turns[0]
-    first.notes = [*file.all_notes(), *first.notes]
+    notes = file.all_notes()
+    # A job may keep the runs of just one model or machine, so the first of each has the notes.
+    firsts = {(run.model, run.machine, run.variant): run for run in reversed(runs)}
+    for first in firsts.values() or file.turns[:1]:
+        first.notes = [*notes, *first.notes]
     # The same file gives the same ids, so `compare` can tell that a profile was fitted on it.
     ids = {}
     for index, run in enumerate(runs):

@@ -137,11 +137,8 @@ class _GuidellmBenchmark(ResultFields):
 
     def _was_measured(self, run: Run) -> bool:
         start_ms = run.started_at_ms or 0
-        if (
-            self.start
-            and (self.warmup_value or self.warmup_percent)
-            and start_ms + run.duration_ms <= 1000 * self.start
-        ):
+        warms_up = self.warmup_value or self.warmup_percent
+        if warms_up and self.start and start_ms + run.duration_ms <= 1000 * self.start:
             return False
         return not self.end or start_ms <= 1000 * self.end
 

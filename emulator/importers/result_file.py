@@ -30,7 +30,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
 def any_text(value: Any) -> str:
-    """JSON can spell half a surrogate pair, which no file can hold. In another tool's text it is no reason to refuse."""
+    """JSON can spell half a surrogate pair, which no file can hold. In a tool's text it is no reason to refuse."""
     return str(value or "").encode(errors="replace").decode()
 
 

@@ -83,3 +83,8 @@ def test_lines_above_a_prompt_tables_header_are_named(tmp_path, caplog):
     (tmp_path / "p.csv").write_text("Why?\n\nHow?\nQuestion\nWhen?\n")
     assert read_prompts(tmp_path / "p.csv") == ["When?"]
     assert "above the header: line 1, 3." in caplog.text
+
+
+def test_a_fit_of_one_model_of_several_says_what_the_file_lost(cli, tmp_path):
+    (tmp_path / "r.csv").write_text("model,ttft_ms,e2e_ms,output_tokens\na,10,90,9\nb,20,90,9\nTotal,30,180,18\n")
+    assert "totals: line 4" in cli("fit", tmp_path / "r.csv", "--only", "b", "--out", tmp_path / "p.json").err
