@@ -15,8 +15,9 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..))", re.IGNORECASE)
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-# No Western word has four letters in a row from beyond ASCII. A text in another code page has many.
-_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}")
+# Almost any bytes are valid Windows-1252. GBK, Shift-JIS and Windows-1251 then show these, and Western text does not.
+# The library's own judgement, at any threshold, passes more of those, and also takes some UTF-8 for Windows-1252.
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[À-ÿ]{3}|ƒ")
 
 
 def read_text(path: Path) -> str:
