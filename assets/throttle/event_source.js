@@ -1,7 +1,7 @@
 // `EventSource` on top of the paced `fetch`. The browser's own would reconnect as soon as a fast source had ended,
 // while the app had yet to see the last event and close it.
 
-import { eventFields } from "./pieces.js";
+import { EVENT_END, eventFields } from "./pieces.js";
 
 const STATES = { CONNECTING: 0, OPEN: 1, CLOSED: 2 };
 const RETRY_MS = 3000;
@@ -62,7 +62,7 @@ export function eventSourceOn(pacedFetch) {
       const [reader, decoder] = [response.body.getReader(), new TextDecoder()];
       let held = "";
       for (let read = await reader.read(); !read.done; read = await reader.read()) {
-        const events = (held + decoder.decode(read.value, { stream: true })).split(/(?:\r\n|\n|\r(?!\n)){2}/);
+        const events = (held + decoder.decode(read.value, { stream: true })).split(EVENT_END);
         held = events.pop() ?? "";
         for (const event of events) this.#dispatch(event, origin);
       }

@@ -7,7 +7,7 @@ import { approximateTokens, NOTHING, readCodedLine, readData, saying } from "./r
  * @typedef {import("./reading.js").Said & {bytes: Uint8Array<ArrayBuffer>}} Piece
  */
 
-const EVENT_END = /(?:\r\n|\n|\r(?!\n)){2}/g;
+export const EVENT_END = /(?:\r\n|\n|\r(?!\n)){2}/g;
 const LINE_END = /\n/g;
 const UNFINISHED_CHARACTER = /(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})$/;
 const SHORTEST_REPLY_BYTES = 32;

@@ -37,6 +37,8 @@ export class PacedReply {
   #unsentThinking = 0;
   #sourceEnded = false;
   #sourceError = null;
+  /** Whether the last piece read came after some text and had none, as an event that says "done" does. */
+  #mayBeDone = false;
   #struck = false;
   /** @type {number[]} */
   #plan = [];
@@ -69,6 +71,11 @@ export class PacedReply {
     return this.#lateMs > NOTICEABLE_MS ? Math.round(this.#lateMs) : 0;
   }
 
+  /** Once it has ended: whether that left a part of the source unread. */
+  get isCutShort() {
+    return Boolean(this.#sourceError) || !(this.#sourceEnded || this.#mayBeDone);
+  }
+
   get sourceNote() {
     return this.sourceLateMs ? `The source was the limit: it held the reply up by ${this.sourceLateMs} ms.` : "";
   }
@@ -89,13 +96,13 @@ export class PacedReply {
       start: (controller) => {
         const abort = () => {
           controller.error(signal?.reason);
-          this.end("cancelled");
+          this.#leave();
         };
         if (signal?.aborted) abort();
         else signal?.addEventListener("abort", abort, { once: true });
       },
       pull: (controller) => this.#handOver(controller),
-      cancel: () => this.end(this.#hasAllGone ? "complete" : "cancelled"),
+      cancel: () => this.#leave(),
     };
     return new ReadableStream(paced, { highWaterMark: 0 });
   }
@@ -135,8 +142,9 @@ export class PacedReply {
   }
 
   /** An app may stop reading at the event that says "done", before the body itself ends. */
-  get #hasAllGone() {
-    return this.#sourceEnded && !this.#sourceError && !this.#queue.some((piece) => piece.tokens);
+  #leave() {
+    const hasAllGone = this.#sourceEnded && !this.#sourceError && !this.#queue.some((piece) => piece.tokens);
+    this.end(hasAllGone ? "complete" : "cancelled");
   }
 
   /**
@@ -172,6 +180,7 @@ export class PacedReply {
     }
     this.#queue.push({ ...piece, arrivedMs, begins: this.#unsentThinking + this.#tokensRead });
     this.#tokensRead += piece.tokens;
+    this.#mayBeDone = this.#tokensRead > 0 && !piece.tokens;
     this.#queuedBytes += piece.bytes.length;
   }
 

@@ -7,7 +7,13 @@ import { changedSettings, firstSettings, OWN_PROFILE, STATUS_FAULTS } from "./se
 
 /**
  * @typedef {import("./settings.js").Settings} Settings
- * @typedef {{route: string, format: import("./pieces.js").Format, init: ResponseInit, chunks: any[], bytes: number}} Recording
+ * @typedef {object} Recording
+ * @property {PacedReply} reply
+ * @property {string} route
+ * @property {import("./pieces.js").Format} format
+ * @property {ResponseInit} init
+ * @property {Uint8Array[]} chunks
+ * @property {number} bytes
  */
 
 const REPLIES_KEPT = 50;
@@ -78,7 +84,7 @@ export class Throttle extends EventTarget {
       return refusal(reply);
     }
     const { status, statusText, headers } = response;
-    const recording = { route, format, init: { status, statusText, headers }, chunks: [], bytes: 0 };
+    const recording = { reply, route, format, init: { status, statusText, headers }, chunks: [], bytes: 0 };
     this.recording = recording;
     const body = reply.pace(response.body, format, signal, (chunk) => this.#record(recording, chunk));
     return posing(new Response(body, recording.init), response);
@@ -112,12 +118,19 @@ export class Throttle extends EventTarget {
     const changed = () => this.dispatchEvent(new Event("change"));
     reply.onChange = () => {
       if (reply.status === "running") watchForPaint(reply, changed);
-      else if (reply.sourceNote) console.warn(`tokenpace: ${reply.sourceNote} Set replay: true to go faster.`);
+      else this.#noteEnd(reply);
       changed();
     };
     if (fault === "none" || !fault_times) changed();
     else this.set(fault_times > 1 ? { fault_times: fault_times - 1 } : { fault: "none", fault_times: null });
     return reply;
+  }
+
+  /** @param {PacedReply} reply */
+  #noteEnd(reply) {
+    if (reply.sourceNote) console.warn(`tokenpace: ${reply.sourceNote} Set replay: true to go faster.`);
+    // Replayed, a part of a reply would pass for the whole.
+    if (reply.isCutShort && this.recording?.reply === reply) this.recording = null;
   }
 }
 

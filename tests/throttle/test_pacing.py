@@ -174,6 +174,22 @@ def test_a_slow_source_is_named_as_the_limit_and_a_replay_outruns_it(app):
     assert app.run("return source.requests.length") == 1
 
 
+def test_a_reply_that_was_cut_short_is_not_replayed_as_a_whole_one(app):
+    app.open(fault="drop", fault_after=2, fault_times=1).serve([(400 * at, each) for at, each in enumerate(words(6))])
+    assert app.run()["run"]["status"] == "incomplete"
+    assert len(app.set(replay=True).run()["times"]) == 6
+    assert (len(app.run()["times"]), app.run("return source.requests.length")) == (6, 2)
+
+
+def test_an_event_source_that_is_closed_at_its_last_event_is_complete(app):
+    app.open().serve([*words(2), "data: [DONE]\n\n"])
+    status = app.run(
+        "const events = new EventSource('/chat'); events.onmessage = ({data}) => data === '[DONE]' && events.close();"
+        "await sleep(2000); return tokenpace.last.status"
+    )
+    assert status == "complete"
+
+
 def test_a_source_that_is_still_writing_keeps_the_pace(app):
     writes = [(10 * index, each) for index, each in enumerate(words(400))]
     assert app.open().serve(writes).run()["times"] == close_to(token_times(STEADY, 400))
