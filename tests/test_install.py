@@ -17,7 +17,10 @@ needs_git = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy i
 
 
 def run_module(*arguments):
-    subprocess.run([sys.executable, "-m", *arguments, "--quiet"], check=True)
+    """uv's cache has every library if scripts/check.py filled it. Online, uv would ask the index for each again."""
+    command = [sys.executable, "-m", *arguments, "--quiet"]
+    if subprocess.run(command, env=os.environ | {"UV_OFFLINE": "1"}, capture_output=True).returncode:
+        subprocess.run(command, check=True)
 
 
 class Install:
