@@ -20,9 +20,7 @@ def check_javascript() -> None:
             sys.exit(status)
 
 
-if __name__ == "__main__":
-    # The tests start hundreds of processes, and each would compile all that it imports again.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+def set_up() -> None:
     torch = next(line for line in (ROOT / "requirements.txt").read_text().split() if line.startswith("torch=="))
     ensure_installed(
         # The pinned torch goes first, or the extra's open range would bring a build of several gigabytes.
@@ -30,6 +28,12 @@ if __name__ == "__main__":
         # uv is several times as fast as pip, and its cache then serves the tests that install tokenpace.
         ["uv", "pip", "install", "--python", str(PYTHON), "--editable", ".[app,torch,video,voice,dev]"],
     )
+
+
+if __name__ == "__main__":
+    # The tests start hundreds of processes, and each would compile all that it imports again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    set_up()
     run("scripts/lint.py")
     check_javascript()
     run("-m", "pytest", *_TWO_WORKERS, *sys.argv[1:])
