@@ -13,7 +13,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def tokenpace_mock(request: pytest.FixtureRequest) -> Iterator[MockServer]:
-    """A mock LLM server. It is quick unless `@pytest.mark.tokenpace(ttft_ms=..., tps=...)` says otherwise."""
+    """A mock LLM server. It is quick, unless `@pytest.mark.tokenpace(...)` gives all its flags instead."""
     marker = request.node.get_closest_marker("tokenpace")
     with mock_server(**marker.kwargs if marker else {"ttft_ms": 0, "tps": 1000}) as server:
         yield server

@@ -70,11 +70,10 @@ class Reply:
         if chunk.get("error") or "error" in (event, chunk.get("type"), chunk.get("object")):
             deltas, error = [], chunk or "It gave no reason."
         else:
-            deltas = self.reader.read(self.reader.chunk_type.model_validate(chunk))
+            deltas = self.reader.read(chunk)
             error = self.reader.error
         if error:
             self.fail(f"The server reported an error in mid-stream: {self._redact(error_text(error)):.500}")
-        deltas = [delta for delta in deltas if delta.text or delta.tool_name]
         self.received += [(t_ms, delta) for delta in deltas]
         self._characters += sum(len(delta.text) for delta in deltas)
         if self._characters > _MAX_CHARACTERS:

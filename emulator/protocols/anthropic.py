@@ -1,10 +1,11 @@
 """Anthropic's Messages."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 from pydantic import AliasChoices, AliasPath, Field
-from tokenpace.emulator.protocols.base import ApiProtocol, ReplyReader
+from tokenpace.emulator.protocols.base import ApiProtocol, ReplyChunk, ReplyReader
 from tokenpace.emulator.protocols.fields import (
     Fields,
     OutputConfig,
@@ -106,7 +107,7 @@ class _AnthropicBlock(Fields):
     stop_reason: str = ""
 
 
-class _AnthropicChunk(Fields):
+class _AnthropicChunk(ReplyChunk):
     type: str = ""
     model: Any = Field(None, validation_alias=AliasPath("message", "model"))
     usage: _AnthropicUsage | None = Field(None, validation_alias=AliasChoices(AliasPath("message", "usage"), "usage"))
@@ -115,12 +116,12 @@ class _AnthropicChunk(Fields):
 
 class AnthropicReader(ReplyReader):
     chunk_type = _AnthropicChunk
+    stop_is_final = True
 
     _fresh_tokens = _written_tokens = 0
 
-    def read(self, chunk: _AnthropicChunk) -> list[Delta]:
+    def _read(self, chunk: _AnthropicChunk) -> list[Delta]:
         usage, content = chunk.usage or _AnthropicUsage(), chunk.content or _AnthropicBlock()
-        self.note_model(chunk.model)
         self._note_prompt(usage)
         if content.type in ("signature_delta", "redacted_thinking"):
             self.hid_reasoning = True
@@ -204,6 +205,7 @@ class AnthropicApi(ApiProtocol):
     # The AI SDK's base URL has the version in it, and Anthropic's own clients add one.
     served = {"(?:/v1)?/v1(?P<route>/messages)": "reply", "(?:/v1)?/v1(?P<route>/messages/count_tokens)": "count"}
     host = "api.anthropic.com"
+    telling_header = "anthropic-version"
     body_type = _AnthropicBody
     reader = AnthropicReader
     writer = AnthropicWriter
@@ -282,6 +284,15 @@ class AnthropicApi(ApiProtocol):
         ]
         end = {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": whole.get("usage")}
         return [{"type": "message_start", "message": whole}, *blocks, end, {"type": "message_stop"}]
+
+    def describe(self, route: str, models: Sequence[str], document: Json) -> Json:
+        if name := route.removeprefix("/models").removeprefix("/"):
+            return _model(name)
+        return {"data": list(map(_model, models)), "has_more": False, "first_id": models[0], "last_id": models[-1]}
+
+
+def _model(name: str) -> Json:
+    return {"id": name, "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
 
 
 def _block(part: ReplyPart, text: str) -> Json:

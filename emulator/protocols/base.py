@@ -17,11 +17,17 @@ Service = Literal["reply", "count", "embed", "describe"]
 """What a route does. To describe is to answer with no model's work, as in listing the models."""
 
 
+class ReplyChunk(Fields):
+    model: Any = None
+
+
 @dataclass
 class ReplyReader(ABC):
     """Reads one reply, and notes what the server says of it."""
 
-    chunk_type: ClassVar[type[Fields]]
+    chunk_type: ClassVar[type[ReplyChunk]]
+    stop_is_final: ClassVar[bool] = False
+    """A plain stop means that no call awaits its result. Most APIs have servers that also end a call with one."""
 
     ended: bool = False
     finish_reason: str | None = None
@@ -38,14 +44,22 @@ class ReplyReader(ABC):
     """The server's own time."""
     error: Any = None
     """The server's report of a failure, where its API has a place of its own for one."""
+    _called_a_tool: bool = False
 
-    def note_model(self, name: Any) -> None:
-        if name and isinstance(name, str):
-            self.model = name
+    def read(self, document: Json) -> list[Delta]:
+        """The output in one chunk."""
+        chunk = self.chunk_type.model_validate(document)
+        if chunk.model and isinstance(chunk.model, str):
+            self.model = chunk.model
+        deltas = [delta for delta in self._read(chunk) if delta.text or delta.tool_name]
+        self._called_a_tool |= any(delta.tool_name for delta in deltas)
+        if self.finish_reason == "stop" and self._called_a_tool and not self.stop_is_final:
+            self.finish_reason = "tool_calls"
+        return deltas
 
     @abstractmethod
-    def read(self, chunk: Any) -> list[Delta]:
-        """The output in one chunk, of `chunk_type`. The caller drops empty deltas."""
+    def _read(self, chunk: Any) -> list[Delta]:
+        """The chunk is of `chunk_type`. Deltas may be empty."""
 
 
 class EmbeddingRequest(NamedTuple):
@@ -61,6 +75,8 @@ class ApiProtocol(ABC):
     served: ClassVar[Mapping[str, Service]]
     """Patterns of whole paths. A group `route` holds how the path ends, and a group `model` the model's name."""
     host: ClassVar[str | None] = None
+    telling_header: ClassVar[str] = ""
+    """Only its clients send this. It shows whose list is wanted at /v1/models, which several APIs share."""
     json_lines: ClassVar[bool] = False
     body_type: ClassVar[type[Fields]]
     reader: ClassVar[type[ReplyReader]]

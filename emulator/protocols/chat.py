@@ -15,8 +15,9 @@ from tokenpace.emulator.protocols.fields import (
     OutputFormat,
     ToolDefinition,
     TopLogprobs,
-    function_json,
     message_of,
+    nested_tools,
+    openai_tool_fields,
     read_openai_tools,
 )
 from tokenpace.emulator.protocols.logprobs import token_logprobs
@@ -130,12 +131,9 @@ class ChatApi(ChoicesApi):
     writer = ChatWriter
 
     def _write_request(self, request: ChatRequest) -> Json:
-        tools = [{"type": "function", "function": function_json(tool)} for tool in request.callable_tools.values()]
         return self._options(request) | {
             "messages": [_turn(message) for message in request.conversation],
-            "tools": tools or None,
-            "tool_choice": "required" if tools and request.tool_choice == "required" else None,
-            "parallel_tool_calls": False if tools and not request.parallel_calls else None,
+            **openai_tool_fields(request, nested_tools(request)),
             "response_format": _response_format(request),
             "logprobs": request.top_logprobs is not None or None,
             "top_logprobs": request.top_logprobs,
@@ -165,7 +163,7 @@ class ChatApi(ChoicesApi):
     def describe(self, route: str, models: Sequence[str], document: Json) -> Json:
         if name := route.removeprefix("/models").removeprefix("/"):
             return _model(name)
-        return {"object": "list", "data": list(map(_model, models)), "has_more": False}
+        return {"object": "list", "data": list(map(_model, models))}
 
     def read_embedding_request(self, document: Json, route: str) -> EmbeddingRequest:
         body = validate(_OpenAiEmbeddingBody, document)
@@ -202,9 +200,7 @@ def _response_format(request: ChatRequest) -> Json | None:
 
 
 def _model(name: str) -> Json:
-    """With the fields of both OpenAI and Anthropic, which list their models at the same route."""
-    anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
-    return {"id": name, "object": "model", "created": 0, "owned_by": "tokenpace", **anthropic}
+    return {"id": name, "object": "model", "created": 0, "owned_by": "tokenpace"}
 
 
 def _packed(vector: list[float]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.protocols.request import (
     ANY_OBJECT,
@@ -27,6 +27,7 @@ Stops = Annotated[
     list[Annotated[str, Field(max_length=1000)]],
     Field(max_length=64),
     BeforeValidator(lambda stop: [stop] if isinstance(stop, str) else stop),
+    AfterValidator(lambda stops: list(filter(None, stops))),
 ]
 
 # These change nothing in a reply.
@@ -82,7 +83,7 @@ class RequestBody(OpenFields):
             "max_tokens": self.max_tokens,
             "min_tokens": self.min_tokens,
             "ignore_eos": self.ignore_eos,
-            "stop": tuple(filter(None, self.stop)),
+            "stop": tuple(self.stop),
             "sampling": self.sampling(sampling_names),
             "unread": self.unread(sampling_names.values()),
         }
@@ -166,6 +167,17 @@ def choose_tools(request: ChatRequest, mode: str, names: Iterable[str] = ()) -> 
 def function_json(tool: OfferedTool, schema_name: str = "parameters") -> Json:
     described = {"name": tool.name, "description": tool.description or None, "strict": tool.strict or None}
     return without_nulls(described | {schema_name: tool.schema})
+
+
+def nested_tools(request: ChatRequest) -> list[Json]:
+    return [{"type": "function", "function": function_json(tool)} for tool in request.callable_tools.values()]
+
+
+def openai_tool_fields(request: ChatRequest, tools: list[Json]) -> Json:
+    if not tools:
+        return {}
+    choice = "required" if request.tool_choice == "required" else None
+    return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": None if request.parallel_calls else False}
 
 
 def message_of(role: str, content: Any, **fields: Any) -> ChatMessage:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pydantic import AliasPath, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
-from tokenpace.emulator.protocols.base import ApiProtocol, EmbeddingRequest, ReplyReader, has_version
+from tokenpace.emulator.protocols.base import ApiProtocol, EmbeddingRequest, ReplyChunk, ReplyReader, has_version
 from tokenpace.emulator.protocols.fields import (
     Dimensions,
     Fields,
@@ -65,7 +65,7 @@ class _GoogleFields(OpenFields):
     @model_validator(mode="before")
     @classmethod
     def _in_camel_case(cls, data: Any) -> Any:
-        return {_camel(name): value for name, value in data.items()} if isinstance(data, dict) else data
+        return _camel_keys(data) if isinstance(data, dict) else data
 
 
 class _GeminiFunction(_GoogleFields):
@@ -159,6 +159,10 @@ class _GeminiBody(_GoogleFields):
     min_tokens: int = Field(default=0, ge=0)
 
 
+class _GeminiCountBody(_GoogleFields):
+    generate_content_request: Json | None = None
+
+
 class _GeminiEmbeddingBody(_GoogleFields):
     content: _GeminiContent
     output_dimensionality: Dimensions = None
@@ -181,7 +185,7 @@ class _GeminiCandidate(Fields):
     finish_reason: str = Field("FINISH_REASON_UNSPECIFIED", alias="finishReason")
 
 
-class _GeminiChunk(Fields):
+class _GeminiChunk(ReplyChunk):
     model: Any = Field(None, alias="modelVersion")
     candidates: tuple[_GeminiCandidate, ...] = ()
     usage: _GeminiUsage | None = Field(None, alias="usageMetadata")
@@ -191,10 +195,7 @@ class _GeminiChunk(Fields):
 class GeminiReader(ReplyReader):
     chunk_type = _GeminiChunk
 
-    _called_a_tool = False
-
-    def read(self, chunk: _GeminiChunk) -> list[Delta]:
-        self.note_model(chunk.model)
+    def _read(self, chunk: _GeminiChunk) -> list[Delta]:
         if usage := chunk.usage:
             self.prompt_tokens = usage.prompt or self.prompt_tokens
             self.cached_tokens = usage.cached or self.cached_tokens
@@ -206,12 +207,9 @@ class GeminiReader(ReplyReader):
         candidate = next((each for each in chunk.candidates if each.index == 0), None)
         if not candidate:
             return []
-        deltas = [part.delta() for part in candidate.parts or ()]
-        self._called_a_tool |= any(delta.tool_name for delta in deltas)
         if candidate.finish_reason != "FINISH_REASON_UNSPECIFIED":
-            reason = _FINISH_REASONS.get(candidate.finish_reason, "error")
-            self.finish_reason = "tool_calls" if reason == "stop" and self._called_a_tool else reason
-        return deltas
+            self.finish_reason = _FINISH_REASONS.get(candidate.finish_reason, "error")
+        return [part.delta() for part in candidate.parts or ()]
 
 
 class GeminiWriter(ReplyWriter):
@@ -292,15 +290,18 @@ class GeminiApi(ApiProtocol):
         "/v1(?:beta|alpha)(?P<route>/models(?:/[^:]+)?)": "describe",
     }
     host = "generativelanguage.googleapis.com"
+    telling_header = "x-goog-api-key"
     body_type = _GeminiBody
     reader = GeminiReader
     writer = GeminiWriter
 
     def path(self, base: str, given_route: str, model: str, route: str) -> str:
+        root = base.partition("/models/")[0].removesuffix("/models")
+        root += "" if has_version(root) else "/v1beta"
+        if route.startswith("/models"):
+            return root + route
         if given_route not in self.routes:
-            root = base.partition("/models/")[0].removesuffix("/models")
-            version = "" if has_version(root) else "/v1beta"
-            base = f"{root}{version}/models/{quote(model.removeprefix('models/'), safe='')}"
+            base = f"{root}/models/{quote(model.removeprefix('models/'), safe='')}"
         return base + route + ("?alt=sse" if route == _STREAM else "")
 
     def streaming_route(self, route: str) -> str:
@@ -345,7 +346,7 @@ class GeminiApi(ApiProtocol):
             max_tokens=config.max_output_tokens,
             min_tokens=body.min_tokens,
             ignore_eos=body.ignore_eos,
-            stop=tuple(filter(None, config.stop_sequences)),
+            stop=tuple(config.stop_sequences),
             n=config.candidate_count,
             sampling=config.sampling(_SAMPLING_NAMES),
             output_schema=config.output_schema,
@@ -396,16 +397,9 @@ class GeminiApi(ApiProtocol):
         return {"embedding": embeddings[0]} if route == ":embedContent" else {"embeddings": embeddings}
 
 
-class _GeminiCountBody(_GoogleFields):
-    generate_content_request: Json | None = None
-
-
-def _camel(name: str) -> str:
-    return to_camel(name) if "_" in name else name
-
-
 def _camel_keys(document: Any) -> Json:
-    return {_camel(name): value for name, value in document.items()} if isinstance(document, dict) else {}
+    fields = document.items() if isinstance(document, dict) else ()
+    return {to_camel(name) if "_" in name else name: value for name, value in fields}
 
 
 def _json_schema(schema: Any) -> Any:

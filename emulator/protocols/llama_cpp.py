@@ -1,9 +1,7 @@
 """llama.cpp's own completions. Unlike its OpenAI routes, they give the tokens that are only part of a character."""
 
-from typing import Any
-
-from tokenpace.emulator.protocols.base import ApiProtocol, ReplyReader
-from tokenpace.emulator.protocols.fields import Fields, RequestBody, Tokens, sampling_json
+from tokenpace.emulator.protocols.base import ApiProtocol, ReplyChunk, ReplyReader
+from tokenpace.emulator.protocols.fields import RequestBody, Tokens, sampling_json
 from tokenpace.emulator.protocols.ollama import LLAMA_SAMPLING_NAMES
 from tokenpace.emulator.protocols.openai_choices import LlamaTimings
 from tokenpace.emulator.protocols.request import ChatRequest, Json
@@ -19,8 +17,7 @@ class _LlamaCppBody(RequestBody):
     json_schema: Json | None = None
 
 
-class _LlamaCppChunk(Fields):
-    model: Any = None
+class _LlamaCppChunk(ReplyChunk):
     content: str = ""
     tokens: tuple[int, ...] = ()
     stop: bool = False
@@ -33,8 +30,7 @@ class _LlamaCppChunk(Fields):
 class LlamaCppReader(ReplyReader):
     chunk_type = _LlamaCppChunk
 
-    def read(self, chunk: _LlamaCppChunk) -> list[Delta]:
-        self.note_model(chunk.model)
+    def _read(self, chunk: _LlamaCppChunk) -> list[Delta]:
         self.token_ids += chunk.tokens
         if chunk.timings:
             chunk.timings.note_in(self)

@@ -3,10 +3,9 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from pydantic import AliasChoices, Field
-from tokenpace.emulator.protocols.base import ApiProtocol, EmbeddingRequest, ReplyReader
+from tokenpace.emulator.protocols.base import ApiProtocol, EmbeddingRequest, ReplyChunk, ReplyReader
 from tokenpace.emulator.protocols.fields import (
     Dimensions,
     Elapsed,
@@ -17,7 +16,7 @@ from tokenpace.emulator.protocols.fields import (
     Stops,
     Tokens,
     ToolDefinition,
-    function_json,
+    nested_tools,
     read_openai_tools,
     same_names,
     sampling_json,
@@ -85,8 +84,7 @@ class _OllamaEmbeddingBody(Fields):
     dimensions: Dimensions = None
 
 
-class _OllamaChunk(Fields):
-    model: Any = None
+class _OllamaChunk(ReplyChunk):
     message: _OllamaMessage | None = None
     response: str = ""
     thinking: str = ""
@@ -101,17 +99,12 @@ class _OllamaChunk(Fields):
 class OllamaReader(ReplyReader):
     chunk_type = _OllamaChunk
 
-    _called_a_tool = False
-
-    def read(self, chunk: _OllamaChunk) -> list[Delta]:
-        self.note_model(chunk.model)
+    def _read(self, chunk: _OllamaChunk) -> list[Delta]:
         message = chunk.message or _OllamaMessage(content=chunk.response, thinking=chunk.thinking)
         calls = [Delta("tool", call.arguments, tool_name=call.name) for call in message.message().calls]
-        self._called_a_tool |= bool(calls)
         if chunk.done or chunk.done_reason:
             self.ended = True
-            reason = chunk.done_reason or "stop"
-            self.finish_reason = "tool_calls" if reason == "stop" and self._called_a_tool else reason
+            self.finish_reason = chunk.done_reason or "stop"
             self.prompt_tokens, self.output_tokens = chunk.prompt_eval_count, chunk.eval_count
             self.cached_tokens = chunk.prompt_eval_cached_count
             self.server_ms = chunk.total_duration / 1e6 or None
@@ -201,15 +194,15 @@ class OllamaApi(ApiProtocol):
             # With thinking on, Ollama moves a reasoning model's tokens out of `response`, even in a raw request.
             raw = {"raw": True, "think": False} if request.prompts else {}
             return body | raw | {"prompt": request.as_prompts[0]}
-        tools = [{"type": "function", "function": function_json(tool)} for tool in request.callable_tools.values()]
-        return body | {"messages": [_turn(request, each) for each in request.conversation], "tools": tools or None}
+        messages = [_turn(request, each) for each in request.conversation]
+        return body | {"messages": messages, "tools": nested_tools(request) or None}
 
     def _read_request(self, body: _OllamaBody, route: str) -> ChatRequest:
         options = body.options or _OllamaOptions()
         request = body.request(
             {},
             max_tokens=options.num_predict if options.num_predict > 0 else None,
-            stop=tuple(filter(None, options.stop)),
+            stop=tuple(options.stop),
             sampling=options.sampling(LLAMA_SAMPLING_NAMES),
             output_schema=body.format if isinstance(body.format, dict) else ANY_OBJECT if body.format else None,
         )
@@ -222,6 +215,7 @@ class OllamaApi(ApiProtocol):
         elif body.prompt:
             system = [ChatMessage("system", body.system)] if body.system else []
             request.messages = [*system, _OllamaMessage(content=body.prompt, images=body.images).message()]
+        request.only_loads = not (request.messages or request.prompts)
         return request
 
     def recognises(self, document: Json) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from pydantic import AliasChoices, AliasPath, Field
-from tokenpace.emulator.protocols.base import ApiProtocol, ReplyReader
+from tokenpace.emulator.protocols.base import ApiProtocol, ReplyChunk, ReplyReader
 from tokenpace.emulator.protocols.fields import (
     Elapsed,
     Fields,
@@ -114,8 +114,7 @@ class _StreamedChoice(Fields):
     error: Any = None
 
 
-class _ChoicesChunk(Fields):
-    model: Any = None
+class _ChoicesChunk(ReplyChunk):
     choices: tuple[_StreamedChoice, ...] = ()
     usage: OpenAiUsage | None = Field(
         None, validation_alias=AliasChoices("usage", AliasPath("x_groq", "usage"), AliasPath("choices", 0, "usage"))
@@ -127,8 +126,7 @@ class _ChoicesChunk(Fields):
 class ChoicesReader(ReplyReader):
     chunk_type = _ChoicesChunk
 
-    def read(self, chunk: _ChoicesChunk) -> list[Delta]:
-        self.note_model(chunk.model)
+    def _read(self, chunk: _ChoicesChunk) -> list[Delta]:
         if chunk.timings:
             chunk.timings.note_in(self)
         if chunk.usage:

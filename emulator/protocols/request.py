@@ -66,6 +66,8 @@ class ChatRequest:
     top_logprobs: int | None = None
     """How many alternatives to give for each token. None asks for no logprobs at all."""
     returns_token_ids: bool = False
+    only_loads: bool = False
+    """It asks for no reply, only that the model be made ready."""
     continues: list[str] = field(default_factory=list)
     """The ids of stored replies or conversations that come before its messages."""
     unread: list[str] = field(default_factory=list)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import AliasChoices, AliasPath, Field
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.protocols.base import ApiProtocol, ReplyReader
+from tokenpace.emulator.protocols.base import ApiProtocol, ReplyChunk, ReplyReader
 from tokenpace.emulator.protocols.fields import (
     Fields,
     OpenAiToolChoice,
@@ -17,6 +17,7 @@ from tokenpace.emulator.protocols.fields import (
     TopLogprobs,
     function_json,
     message_of,
+    openai_tool_fields,
     read_openai_tools,
     same_names,
     sampling_json,
@@ -105,13 +106,13 @@ class _ResponsesBody(RequestBody):
 
 class _ResponseState(Fields):
     status: str = ""
-    model: Any = None
     usage: OpenAiUsage | None = None
     error: Any = None
     reason: str | None = Field(default=None, validation_alias=AliasPath("incomplete_details", "reason"))
 
 
-class _ResponsesChunk(Fields):
+class _ResponsesChunk(ReplyChunk):
+    model: Any = Field(None, validation_alias=AliasPath("response", "model"))
     type: str = ""
     delta: Any = None
     response: _ResponseState | None = None
@@ -121,15 +122,11 @@ class _ResponsesChunk(Fields):
 class ResponsesReader(ReplyReader):
     chunk_type = _ResponsesChunk
 
-    _called_a_tool = False
-
-    def read(self, chunk: _ResponsesChunk) -> list[Delta]:
+    def _read(self, chunk: _ResponsesChunk) -> list[Delta]:
         if chunk.type in _CHANNELS and isinstance(chunk.delta, str):
             return [Delta(_CHANNELS[chunk.type], chunk.delta)]
         if chunk.type == "response.output_item.added" and chunk.tool_name:
-            self._called_a_tool = True
             return [Delta("tool", "", tool_name=chunk.tool_name)]
-        self.note_model(chunk.response and chunk.response.model)
         if chunk.type in ("response.completed", "response.incomplete", "response.failed"):
             self._end(chunk.type.removeprefix("response."), chunk.response or _ResponseState())
         return []
@@ -145,7 +142,7 @@ class ResponsesReader(ReplyReader):
         elif status in ("incomplete", "cancelled"):
             self.finish_reason = _FINISH_REASONS.get(response.reason or "", "abort")
         else:
-            self.finish_reason = "tool_calls" if self._called_a_tool else "stop"
+            self.finish_reason = "stop"
 
 
 class ResponsesWriter(ReplyWriter):
@@ -295,9 +292,7 @@ class ResponsesApi(ApiProtocol):
             "stream": request.stream,
             "input": [item for message in request.conversation for item in _input_items(message)],
             "max_output_tokens": request.max_tokens,
-            "tools": tools or None,
-            "tool_choice": "required" if tools and request.tool_choice == "required" else None,
-            "parallel_tool_calls": False if tools and not request.parallel_calls else None,
+            **openai_tool_fields(request, tools),
             "text": None if request.output_schema is None else {"format": answer_format},
             **sampling_json(request, _SAMPLING_NAMES),
         }

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import AliasChoices, AliasPath, Field
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.protocols.base import ApiProtocol, ReplyReader
+from tokenpace.emulator.protocols.base import ApiProtocol, ReplyChunk, ReplyReader
 from tokenpace.emulator.protocols.fields import Fields, RequestBody, TokenLimit, Tokens, ToolDefinition
 from tokenpace.emulator.protocols.request import ChatMessage, ChatRequest, Json, ToolUse, as_object, as_text
 from tokenpace.emulator.protocols.writer import ReplyPart, ReplyWriter, WriteStep
@@ -75,7 +75,7 @@ class _UiUsage(Fields):
     reasoning: Tokens = Field(None, alias="reasoningTokens")
 
 
-class _UiChunk(Fields):
+class _UiChunk(ReplyChunk):
     type: str = ""
     delta: str = Field("", validation_alias=AliasChoices("delta", "inputTextDelta"))
     call_id: str = Field("", alias="toolCallId")
@@ -93,11 +93,11 @@ class _UiChunk(Fields):
 
 class UiStreamReader(ReplyReader):
     chunk_type = _UiChunk
+    stop_is_final = True
 
     _streamed_calls: frozenset[str] = frozenset()
 
-    def read(self, chunk: _UiChunk) -> list[Delta]:
-        self.note_model(chunk.model)
+    def _read(self, chunk: _UiChunk) -> list[Delta]:
         if isinstance(chunk.usage, dict):  # An app may put anything in a message's metadata.
             usage = _UiUsage.model_validate(chunk.usage)
             self.prompt_tokens, self.cached_tokens = usage.input, usage.cached

@@ -5,7 +5,6 @@ import socket
 
 import gradio as gr
 import httpx2
-from starlette.routing import Route
 
 from benchmarks.support.processes import free_port
 from tokenpace import Profile
@@ -22,7 +21,7 @@ def test_idle_and_half_sent_connections_are_closed_and_a_slow_reply_is_not():
     port = free_port()
     with gr.Blocks(analytics_enabled=False) as page:
         gr.Textbox()
-    routes = [Route("/v1/{rest:path}", server)]
+    routes = server.routes()
     page.launch(server_port=port, prevent_thread_lock=True, quiet=True, ssr_mode=False, app_kwargs={"routes": routes})
     try:
         close_idle_connections(page.server.config, 1)
@@ -38,5 +37,9 @@ def test_idle_and_half_sent_connections_are_closed_and_a_slow_reply_is_not():
             with connection, connection.makefile("rb") as reader:
                 answers.append(reader.read()[9:12])
         assert answers == [b"", b"", b"408", b""]
+        with httpx2.Client(base_url=f"http://127.0.0.1:{port}") as client:
+            for path in ("/health", "/throttle.js", "/api/tags/", "/v1beta/models", "/openai/v1/models", "/v1/wrong"):
+                assert "x-request-id" in client.get(path).headers, path
+            assert "x-request-id" not in client.get("/config").headers
     finally:
         page.close(verbose=False)

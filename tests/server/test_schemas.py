@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 from pydantic import UUID4, BaseModel, Field, HttpUrl, TypeAdapter
 
-from tokenpace import InputError, mock_server
+from tokenpace import InputError
 from tokenpace.server.structured.examples import example
 from tokenpace.server.structured.worker import Worker
 
@@ -113,8 +113,8 @@ def test_a_schema_that_cannot_be_met_is_refused_with_the_cause_and_the_next_one_
     assert (asyncio.run(worker.example_json({"minimum": 7})), site.requests) == ("7", [])
 
 
-def test_the_users_own_json_is_served_in_place_of_an_example():
-    with mock_server(content="echo", ttft_ms=0, tps=10_000) as server:
-        bodies = [{"input": text, "text": {"format": {"type": "json_object"}}} for text in ('{"mine": 1}', "Hi")]
-        replies = [httpx2.post(f"{server.base_url}/responses", json=body, timeout=30).json() for body in bodies]
+def test_the_users_own_json_is_served_in_place_of_an_example(start_server):
+    server = start_server(content="echo")
+    bodies = [{"input": text, "text": {"format": {"type": "json_object"}}} for text in ('{"mine": 1}', "Hi")]
+    replies = [httpx2.post(f"{server.base_url}/responses", json=body, timeout=30).json() for body in bodies]
     assert [reply["output"][0]["content"][0]["text"] for reply in replies] == ['{"mine": 1}', '{"answer": "example"}']

@@ -137,7 +137,7 @@ def test_the_fast_path_gives_the_same_reply_and_record_as_the_general_one(togeth
     assert reply.times_ms == pytest.approx([t_ms for t_ms, _ in planned], abs=0.501)
     assert reply.text == "".join(text for _, text in planned)
     [record] = server.monitor.traffic.recent
-    assert (record.usage.output_tokens, record.ttft_ms, record.e2e_ms) == pytest.approx((150, 80, reply.times_ms[-1]))
+    assert (record.output_tokens, record.ttft_ms, record.e2e_ms) == pytest.approx((150, 80, reply.times_ms[-1]))
 
 
 def test_a_long_reply_is_the_same_on_every_path_whatever_the_models_name(together, server_of):
@@ -152,7 +152,7 @@ def test_a_long_reply_is_the_same_on_every_path_whatever_the_models_name(togethe
     assert direct == through_asgi == with_logprobs
     assert direct.times_ms == list(range(100, 100 + 1300 * 20, 20))
     assert (stalled.text, stalled.times_ms[699:701]) == (direct.text, [14_080, 14_100 + 5000])
-    assert [record.usage.output_tokens for record in server.monitor.traffic.recent] == [1300] * 4
+    assert [record.output_tokens for record in server.monitor.traffic.recent] == [1300] * 4
 
 
 def test_a_requests_wait_for_its_turn_does_not_move_its_schedule(together, server_of, monkeypatch):

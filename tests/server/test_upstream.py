@@ -3,13 +3,15 @@
 import json
 import time
 
+import anthropic
 import httpx2
+import openai
 import pytest
 from tokenpace.emulator.client.endpoint import Endpoint
 from tokenpace.emulator.protocols import PROTOCOLS
 
 from tests.scripted_server import END, delta, sse
-from tokenpace import load_trace, mock_server
+from tokenpace import Profile, Run, load_trace, mock_server
 
 ASK = {"model": "theirs", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}
 SIGNED = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
@@ -78,35 +80,36 @@ def test_anthropics_events_errors_counts_and_headers_pass_unchanged(scripted):
         assert upstream.requests[-1]["path"] == "/v1/messages/count_tokens"
 
 
-def test_chat_passes_unchanged_streamed_or_not_and_is_slowed_by_its_tokens(scripted):
+def test_chat_passes_unchanged_streamed_or_not_and_is_slowed_by_its_tokens(scripted, start_server):
     whole = json.dumps({"choices": [{"message": {"tool_calls": [CALL]}}], "usage": {"completion_tokens": 14}}).encode()
     streamed = (200, {}, [(0, CHAT + DONE)])
     unstreamed = (200, {"Content-Type": "application/json"}, [(0, whole)])
     upstream = scripted(reply=lambda body: streamed if body["stream"] else unstreamed)
-    with mock_server(upstream=upstream.url, ttft_ms=100, tps=50) as server:
-        url = f"{server.base_url}/chat/completions"
-        for stream, sent in ((True, CHAT + DONE), (False, whole)):
-            started = time.perf_counter()
-            assert httpx2.post(url, json=ASK | {"stream": stream}).content == sent
-            assert time.perf_counter() - started > 0.1 + 12 * 0.02
-            assert upstream.requests[-1]["body"] == ASK | {"stream": stream}
+    slowed = {"profile": Profile(ttft_ms=100, tokens_per_s=50), "keeps_wait": False, "keeps_pace": False}
+    server = start_server(upstream=Endpoint(url=upstream.url, model="*"), **slowed)
+    url = f"{server.base_url}/chat/completions"
+    for stream, sent in ((True, CHAT + DONE), (False, whole)):
+        started = time.perf_counter()
+        assert httpx2.post(url, json=ASK | {"stream": stream}).content == sent
+        assert time.perf_counter() - started > 0.1 + 12 * 0.02
+        assert upstream.requests[-1]["body"] == ASK | {"stream": stream}
 
-        fault = {"x-tokenpace-fault": "error", "x-tokenpace-fault-after": "100%"}
-        text = httpx2.post(url, json=ASK | {"stream": True}, headers=fault).text
-        assert ("c2ln" in text, "mid-stream" in text, "[DONE]" in text) == (True, True, False)
+    fault = {"x-tokenpace-fault": "error", "x-tokenpace-fault-after": "100%"}
+    text = httpx2.post(url, json=ASK | {"stream": True}, headers=fault).text
+    assert ("c2ln" in text, "mid-stream" in text, "[DONE]" in text) == (True, True, False)
 
-        upstream.reply = lambda body: (200, {}, [(0, sse(delta(content="Cut")))])
-        assert "may be cut off" in httpx2.post(url, json=ASK | {"stream": True}).text
-        upstream.reply = lambda body: (200, {}, [(0, sse(delta(content="A"), delta(content="B")) + END)])
-        assert httpx2.post(url, json=ASK).json()["choices"][0]["message"]["content"] == "AB"
+    upstream.reply = lambda body: (200, {}, [(0, sse(delta(content="Cut")))])
+    assert "may be cut off" in httpx2.post(url, json=ASK | {"stream": True}).text
+    upstream.reply = lambda body: (200, {}, [(0, sse(delta(content="A"), delta(content="B")) + END)])
+    assert httpx2.post(url, json=ASK).json()["choices"][0]["message"]["content"] == "AB"
 
 
-def test_recording_changes_nothing_that_the_caller_sees(scripted, tmp_path):
+def test_recording_changes_nothing_that_the_caller_sees(scripted, start_server, tmp_path):
     upstream = scripted([(0, CHAT + USAGE + DONE)])
-    with mock_server(upstream=upstream.url, record=tmp_path / "chat.json", ttft_ms=0, tps=1000) as server:
-        url = f"{server.base_url}/chat/completions"
-        assert httpx2.post(url, json=ASK | {"stream": True}).content == CHAT + DONE
-        [choice] = httpx2.post(url, json=ASK).json()["choices"]
+    server = start_server(upstream=Endpoint(url=upstream.url, model="*"), record=tmp_path / "chat.json")
+    url = f"{server.base_url}/chat/completions"
+    assert httpx2.post(url, json=ASK | {"stream": True}).content == CHAT + DONE
+    [choice] = httpx2.post(url, json=ASK).json()["choices"]
     assert choice["message"]["tool_calls"] == [CALL | {"function": {"name": "f", "arguments": '{"a":1}'}}]
     assert choice["finish_reason"] == "tool_calls"
     assert [run.metrics.output_tokens for run in load_trace(tmp_path / "chat.json")] == [14, 14]
@@ -173,6 +176,46 @@ def test_an_api_that_the_upstream_lacks_is_translated_whole_or_refused(scripted,
 
     url = start_server(upstream=Endpoint(url=upstream.url, model="*", api="completions")).base_url + "/responses"
     assert "would lose its tools, its schema" in httpx2.post(url, json=plain).text
+
+
+def test_a_translated_call_ends_as_a_call_and_has_arguments_to_parse(scripted, start_server):
+    call = {"index": 0, "id": "t", "function": {"name": "now", "arguments": "{}"}}
+    upstream = scripted([(0, sse(delta(tool_calls=[call])) + END)])  # It ends with "stop", as Gemini's servers do.
+    proxy = start_server(upstream=Endpoint(url=upstream.url, model="*", api="chat"))
+    assert httpx2.post(f"{proxy.base_url}/messages", json=ASK).json()["stop_reason"] == "tool_use"
+
+    blocks = [{"type": "tool_use", "id": name, "name": name, "input": {}} for name in ("now", "here")]
+    starts = [named("content_block_start", index=index, content_block=block) for index, block in enumerate(blocks)]
+    upstream = scripted([(0, b"".join(starts) + named("message_delta", delta={"stop_reason": "tool_use"}))])
+    proxy = start_server(upstream=Endpoint(url=upstream.url, model="*", api="anthropic"))
+    calls = httpx2.post(f"{proxy.base_url}/chat/completions", json=ASK).json()["choices"][0]["message"]["tool_calls"]
+    assert [each["function"] for each in calls] == [{"name": name, "arguments": "{}"} for name in ("now", "here")]
+
+
+def test_an_app_is_offered_the_upstreams_own_models_and_conversations(scripted, start_server):
+    recording = {"api": "chat", "route": "/chat/completions", "request": []}
+    real = start_server([Run(model="theirs", recording=recording)], api_key="real-key")
+    proxy = start_server(upstream=Endpoint(url=real.url, model="*", key="real-key"))
+    gpt = openai.OpenAI(base_url=proxy.base_url, api_key="any")
+    claude = anthropic.Anthropic(base_url=proxy.url, api_key="any")
+    assert [next(iter(client.models.list())).id for client in (gpt, claude)] == ["theirs"] * 2
+    assert httpx2.get(f"{proxy.url}/api/tags").json()["models"][0]["name"] == "theirs"
+    assert httpx2.get(f"{proxy.url}/v1beta/models?key=any").json()["models"][0]["name"] == "models/theirs"
+
+    refusing = start_server(upstream=Endpoint(url=real.url, model="*", key="wrong"))
+    assert httpx2.get(f"{refusing.base_url}/models").status_code == 401
+    assert httpx2.get(f"{refusing.base_url}/models", headers={"anthropic-version": "1"}).status_code == 200
+
+    fixed = start_server(upstream=Endpoint(url=real.url, model="theirs", key="real-key"))
+    upstream = scripted([(0, b'{"id": "conv_theirs"}')])  # It answers no GET.
+    unlisted = start_server(upstream=Endpoint(url=upstream.url, model="*"))
+    for server in (fixed, unlisted):
+        assert httpx2.get(f"{server.base_url}/models").json()["data"][0]["id"] == "tokenpace"
+    made = httpx2.post(f"{unlisted.base_url}/conversations?key=the-callers&limit=2", json={"metadata": {}})
+    httpx2.post(f"{unlisted.base_url}/models/%2E%2E/files", json={})
+    [asked] = upstream.requests
+    assert (made.json()["id"], asked["path"]) == ("conv_theirs", "/v1/conversations?limit=2")
+    assert asked["body"] == {"metadata": {}}
 
 
 @pytest.mark.parametrize("api", ["ollama", "ui-stream"])

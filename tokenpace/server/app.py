@@ -5,13 +5,12 @@ import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import replace
 
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Match, Route
 from starlette.types import Receive, Scope, Send
 
 from tokenpace.emulator.errors import TokenpaceError
@@ -29,7 +28,7 @@ from tokenpace.server.history import ReplyHistory
 from tokenpace.server.monitor import Clock, Monitor, RequestRecord, id_headers
 from tokenpace.server.playback import Playback
 from tokenpace.server.responding import send_stream, send_whole
-from tokenpace.server.routes import SERVED_PREFIXES, ApiRoute, find_route
+from tokenpace.server.routes import ApiRoute, find_route, route_at
 from tokenpace.server.scheduler import Deadlines
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.base import ReplySource, nothing_to_say
@@ -39,12 +38,22 @@ from tokenpace.server.turnstile import Turnstile
 
 _ERROR_HEADERS = {408: {"connection": "close"}} | {status: {"retry-after": "1"} for status in (429, 503, 529)}
 _MAIN_ROUTES = "/v1/chat/completions, /v1/responses, /v1/messages, /api/chat, /api/ui-stream or /v1/models"
+_HEALTH = "/health"
 _THROTTLE = "/throttle.js"
 _SPARE_SHARE = 0.75
 """How much of the wait for its first token a request may spend before it is set up."""
 
 # Leaving a response unfinished is how an ASGI app drops a connection, and here it is meant.
 logging.getLogger("uvicorn.error").addFilter(lambda record: "ASGI callable returned without" not in str(record.msg))
+
+
+class _BesideAPage(Route):
+    """It takes the paths that the server answers, and all under the base URL, so that a wrong one gets our message."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        path = scope.get("path", "").rstrip("/")
+        is_ours = path.startswith("/v1") or path in (_HEALTH, _THROTTLE, *CONTROLS) or route_at(path)
+        return super().matches(scope) if is_ours else (Match.NONE, {})
 
 
 class Server:
@@ -75,7 +84,7 @@ class Server:
 
     def routes(self) -> list[Route]:
         """To serve it beside a page."""
-        return [Route(prefix + rest, self) for prefix in SERVED_PREFIXES for rest in ("", "/{rest:path}")]
+        return [_BesideAPage("/{path:path}", self)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -83,9 +92,9 @@ class Server:
         scope = {**scope, "path": scope["path"].rstrip("/")}
         try:
             if self._is_private(scope["path"]):
-                check_origin(Headers(scope=scope), self.settings)
+                check_origin(Request(scope).headers, self.settings)
         except ApiError as error:
-            await _error_response(error, find_route(scope["path"]))(scope, receive, send)
+            await _error_response(error, route_at(scope["path"]))(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
@@ -96,7 +105,7 @@ class Server:
 
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         http = Request(scope, receive)
-        route = find_route(scope["path"])
+        route = find_route(scope["path"], http.headers)
         try:
             if route and route.service == "reply" and http.method == "POST":
                 await self._serve_reply(http, route, send)
@@ -112,7 +121,7 @@ class Server:
 
     async def _own_route(self, http: Request) -> Response:
         path = http.scope["path"]
-        if path in ("", "/health"):  # Ollama's command line asks at the root whether a server is there.
+        if path in ("", _HEALTH):  # Ollama's command line asks at the root whether a server is there.
             return JSONResponse(self.monitor.health())
         if path == _THROTTLE:
             from tokenpace.export.throttle import throttle_script
@@ -142,11 +151,9 @@ class Server:
         check_key(http, self.settings)
         protocol = route.protocol
         if route.service == "describe":
-            if route.api == "chat" and "x-goog-api-key" in http.headers:  # Gemini lists its models at /v1/models too.
-                protocol = PROTOCOLS["gemini"]
             document = await self._posted(http, may_be_empty=True) if http.method == "POST" else {}
-            described = protocol.describe(route.route, self.source.model_names, document)
-            return Response(json.dumps(described), media_type="application/json")
+            request = self._located(ChatRequest(body=document, route=route.route), http, route)
+            return await self.source.describe(request, route.api, http.method)
         document = await self._posted(http)
         if route.service == "count":
             request = self._located(protocol.counted_request(document), http, route)
@@ -213,28 +220,29 @@ class Server:
     ) -> None:
         fault = self._admit(request, record, route)
         fault.raise_status()
-        # With no prompt, Ollama only loads the model.
-        only_loads = route.api == "ollama" and not request.conversation and not self.settings.upstream
-        with ExitStack() as held:
+        async with AsyncExitStack() as held:
             position = record.options.hold_after
             released = held.enter_context(self._controls.hold(request)) if position else None
-            serving = nothing_to_say("load") if only_loads else self.source.reply(request, route.api, record)
-            async with self._capacity.slot(record), serving as reply:
-                record.usage.prompt_tokens = reply.usage.prompt_tokens
-                if reply.warning:
-                    self.monitor.warn(record, reply.warning)
-                if reply.live:
-                    request.top_logprobs = None
-                if position and released:
-                    inject_hold(reply, position, released, record, self.monitor)
-                fault.inject(reply)
-                writer = reply.writer or route.protocol.writer(request, reply.usage)
-                playback = Playback(self._scheduler, self.monitor, connection, record, reply)
-                try:
-                    await (send_stream if request.stream else send_whole)(connection, record, reply, writer, playback)
-                finally:
-                    if record.state == "done":
-                        self._history.keep(writer.stored())
+            await held.enter_async_context(self._capacity.slot(record))
+            if request.only_loads and not self.settings.upstream:
+                reply = nothing_to_say("load")
+            else:
+                reply = await self.source.reply(request, route.api, record, held)
+            await held.enter_async_context(aclosing(reply.batches))
+            if reply.warning:
+                self.monitor.warn(record, reply.warning)
+            if reply.live:
+                request.top_logprobs = None
+            if position and released:
+                inject_hold(reply, position, released, record, self.monitor)
+            fault.inject(reply)
+            writer = reply.writer or route.protocol.writer(request, reply.usage)
+            playback = Playback(self._scheduler, self.monitor, connection, record, reply)
+            try:
+                await (send_stream if request.stream else send_whole)(connection, record, reply, writer, playback)
+            finally:
+                if record.state == "done":
+                    self._history.keep(writer.stored())
 
 
 def _error_response(error: ApiError, route: ApiRoute | None) -> Response:

@@ -8,7 +8,6 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tokenpace.emulator.protocols.writer import TokenUsage
 from tokenpace.server.options import NO_OPTIONS, RequestOptions
 
 Clock = Callable[[], float]
@@ -32,7 +31,6 @@ def id_headers() -> dict[str, str]:
 class RequestRecord:
     number: int
     route: str
-    client: str
     started: float
     """On the server's clock. `started_at` is the same moment in Unix time."""
     started_at: float = field(default_factory=time.time)
@@ -44,7 +42,7 @@ class RequestRecord:
     warning: str = ""
     delay_ms: float = 0
     """What the queue, a stall and other requests have added to the rest of the schedule."""
-    usage: TokenUsage = field(default_factory=TokenUsage)
+    output_tokens: int = 0
     """What has been sent so far. A writer's own count runs ahead of it."""
     ttft_ms: float | None = None
     e2e_ms: float | None = None
@@ -54,9 +52,9 @@ class RequestRecord:
         return ", ".join(filter(None, [self.mishap, "" if self.mishap and self.state in _ORDINARY else self.state]))
 
     def note_progress(self, output_tokens: int, elapsed_ms: float) -> None:
-        if output_tokens == self.usage.output_tokens:
+        if output_tokens == self.output_tokens:
             return
-        self.usage.output_tokens = output_tokens
+        self.output_tokens = output_tokens
         self.e2e_ms = elapsed_ms
         if self.ttft_ms is None:
             self.ttft_ms = self.e2e_ms
@@ -87,7 +85,7 @@ class Monitor:
 
     def open(self, route: str, client: str, waited_s: float = 0) -> RequestRecord:
         """`waited_s` is how long ago the request was read off its socket."""
-        record = RequestRecord(self.traffic.requests + 1, route, client, self.clock() - waited_s)
+        record = RequestRecord(self.traffic.requests + 1, route, self.clock() - waited_s)
         self.traffic.add(record)
         self._by_client.setdefault(client, Traffic()).add(record)
         self._by_client.move_to_end(client)

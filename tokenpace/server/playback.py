@@ -103,7 +103,7 @@ class Playback:
                         self._monitor.report_late(now_ms - deadline)
                 due += chunk % (fixed_size + len(middle), middle)
             write(due)
-            record.note_progress(record.usage.output_tokens + len(times_ms), self._monitor.elapsed_ms(record))
+            record.note_progress(record.output_tokens + len(times_ms), self._monitor.elapsed_ms(record))
         except Exception as error:
             _fail(outcome, error)
         if not outcome.done():
@@ -117,7 +117,7 @@ class Playback:
         arrival_ms = record.started * 1000
         start_ms = arrival_ms + record.delay_ms
         now_ms = self._monitor.clock() * 1000
-        sent = record.usage.output_tokens
+        sent = record.output_tokens
         record_at_ms = now_ms + _RECORD_EVERY_MS if sent else 0
         unsent = b""
         try:

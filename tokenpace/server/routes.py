@@ -1,25 +1,12 @@
 """Which API and which service a path belongs to."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from tokenpace.emulator.protocols import PROTOCOLS, Api
 from tokenpace.emulator.protocols.base import ApiProtocol, Service
-
-SERVED_PREFIXES = (
-    "/v1",
-    "/v1beta",
-    "/v1beta1",
-    "/v1alpha",
-    "/api",
-    "/openai",
-    "/completion",
-    "/control",
-    "/health",
-    "/throttle.js",
-)
-"""The first part of every path that the server answers."""
 
 _PATTERNS = [
     (re.compile(pattern), api, service)
@@ -42,8 +29,16 @@ class ApiRoute(NamedTuple):
         return PROTOCOLS[self.api]
 
 
+def find_route(path: str, headers: Mapping[str, str]) -> ApiRoute | None:
+    route = route_at(path)
+    if route and route.route.startswith("/models"):
+        told = (api for api, protocol in PROTOCOLS.items() if protocol.telling_header in headers)
+        return route._replace(api=next(told, route.api))
+    return route
+
+
 @lru_cache(maxsize=256)
-def find_route(path: str) -> ApiRoute | None:
+def route_at(path: str) -> ApiRoute | None:
     for pattern, api, service in _PATTERNS:
         if len(path) <= 2000 and (match := pattern.fullmatch(path)):
             return ApiRoute(api, service, match["route"], match.groupdict().get("model"))

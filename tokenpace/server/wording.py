@@ -73,7 +73,7 @@ def requests_table(records: Sequence[RequestRecord], shown_models: Sequence[str]
             record.outcome,
             time.strftime("%H:%M:%S", time.localtime(record.started_at)),
             f"{record.model!r:.40}".strip("'") if shown_models is None or record.model in shown_models else "other",
-            f"{record.usage.output_tokens:,}",
+            f"{record.output_tokens:,}",
             duration(record.ttft_ms),
             duration(record.e2e_ms),
         ]

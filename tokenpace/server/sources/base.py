@@ -1,8 +1,9 @@
 """What a source of replies supplies."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -29,14 +30,15 @@ class TextRun(NamedTuple):
 
 
 Batch = list[Timed] | TextRun
-Batches = AsyncIterator[Batch]
+Batches = AsyncGenerator[Batch]
 
 WAIT = Delta("answer", "", 0)
 """Sends nothing, and only holds back what follows until its time. It can only end a batch."""
 
+USUAL_TOKENS = 200
+
 _BATCH_DELTAS = 64
 _RUN_TOKENS = 512
-_USUAL_TOKENS = 200
 
 
 @dataclass
@@ -62,8 +64,8 @@ class ReplySource(ABC):
     """It holds a key, a recording, its owner's text or a real model."""
 
     @abstractmethod
-    def reply(self, request: ChatRequest, api: Api, record: RequestRecord) -> AbstractAsyncContextManager[ServedReply]:
-        """Entering it is the last chance to refuse the request with a status."""
+    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord, held: AsyncExitStack) -> ServedReply:
+        """This is the last chance to refuse the request with a status. `held` is closed when the request ends."""
 
     @abstractmethod
     async def count_tokens(self, request: ChatRequest) -> int:
@@ -72,6 +74,10 @@ class ReplySource(ABC):
     async def count(self, request: ChatRequest, api: Api) -> Response:
         return JSONResponse(PROTOCOLS[api].count_body(await self.count_tokens(request)))
 
+    async def describe(self, request: ChatRequest, api: Api, method: str) -> Response:
+        described = PROTOCOLS[api].describe(request.route, self.model_names, request.body)
+        return Response(json.dumps(described), media_type="application/json")
+
     async def embed(self, request: ChatRequest, api: Api, dimensions: int, record: RequestRecord) -> Response:
         raise ApiError(404, "This server's model writes text, and gives no embeddings.")
 
@@ -79,13 +85,11 @@ class ReplySource(ABC):
         """Goes back to how it began."""
 
 
-@asynccontextmanager
-async def nothing_to_say(finish_reason: str) -> AsyncIterator[ServedReply]:
+def nothing_to_say(finish_reason: str) -> ServedReply:
     async def batches() -> AsyncGenerator[Batch]:
         yield [(0, finish_delta(0, finish_reason))]
 
-    async with aclosing(batches()) as ending:
-        yield ServedReply(ending, TokenUsage(), 0, live=True)
+    return ServedReply(batches(), TokenUsage(), 0, live=True)
 
 
 async def in_batches(planned: Iterator[Timed], record: RequestRecord) -> AsyncGenerator[list[Timed]]:
@@ -118,4 +122,4 @@ def timed(batch: Batch) -> list[Timed]:
 
 def likely_tokens(request: ChatRequest) -> int:
     """For a real model's reply, whose length is not known ahead."""
-    return min(request.max_tokens or _USUAL_TOKENS, _USUAL_TOKENS)
+    return min(request.max_tokens or USUAL_TOKENS, USUAL_TOKENS)

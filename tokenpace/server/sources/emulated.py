@@ -1,10 +1,9 @@
 """Made-up content on a profile's schedule."""
 
-import asyncio
 import heapq
 from array import array
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -20,17 +19,16 @@ from tokenpace.emulator.timing.schedule import expected_metrics, timed_deltas, t
 from tokenpace.server.errors import ApiError
 from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import ServerSettings
-from tokenpace.server.sources.base import Batch, ServedReply, Timed, in_batches, plain_answer
+from tokenpace.server.sources.base import USUAL_TOKENS, ServedReply, Timed, in_batches, plain_answer
 from tokenpace.server.sources.content import ContentMaker, ReplyContent
-from tokenpace.server.sources.profiled import ProfiledSource
-from tokenpace.server.sources.timing import INLINE_CHARACTERS, ReplyTiming
+from tokenpace.server.sources.profiled import INLINE_CHARACTERS, ProfiledSource, aside
+from tokenpace.server.sources.timing import ReplyTiming
 from tokenpace.server.sources.tool_use import arguments_text
 from tokenpace.server.structured.worker import example_json
 
 _Write = Callable[[], ReplyContent]
 
 _INLINE_TOKENS = 4000
-_USUAL_TOKENS = 200
 _LONG_REPLY_MINUTES = 5
 
 
@@ -40,8 +38,7 @@ class Emulated(ProfiledSource):
         self.is_private = settings.content == "script" or settings.text is not None
         self._maker = ContentMaker(settings, self.splitter)
 
-    @asynccontextmanager
-    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord) -> AsyncIterator[ServedReply]:
+    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord, held: AsyncExitStack) -> ServedReply:
         least, limit = self._length(request, record)
         timing = await self.timing(request, record)
         # As on a real server, thinking counts against the limit. A completion has nowhere to put it.
@@ -49,12 +46,9 @@ class Emulated(ProfiledSource):
         alone = [replace(request, prompts=[prompt]) for prompt in request.prompts] or [request]
         prepared = [await self._prepare(each, max(least - thinking, 0), limit - thinking) for each in alone]
         plan = partial(_plan, request, record, timing, thinking, [write for write, _ in prepared])
-        many_tokens = (least or thinking + _USUAL_TOKENS) * request.choices > _INLINE_TOKENS
+        many_tokens = (least or thinking + USUAL_TOKENS) * request.choices > _INLINE_TOKENS
         is_slow = many_tokens or sum(characters for _, characters in prepared) > INLINE_CHARACTERS
-        planned, tokens, warning = await asyncio.to_thread(plan) if is_slow else plan()
-        async with aclosing(planned) as batches:
-            usage = TokenUsage(timing.prompt_tokens)
-            yield ServedReply(batches, usage, tokens, load=timing.load, warning=warning or timing.warning)
+        return await aside(is_slow, plan)
 
     def _length(self, request: ChatRequest, record: RequestRecord) -> tuple[int, int]:
         """The least and the most tokens of each choice."""
@@ -84,8 +78,7 @@ class Emulated(ProfiledSource):
 
 def _plan(
     request: ChatRequest, record: RequestRecord, timing: ReplyTiming, thinking: int, writes: Sequence[_Write]
-) -> tuple[AsyncGenerator[Batch], int, str]:
-    """The batches, their tokens, and any warning."""
+) -> ServedReply:
     profile = timing.profile
     if thinking != profile.thinking_tokens:
         profile = profile.changed(thinking_tokens=thinking)
@@ -96,11 +89,14 @@ def _plan(
     if 0 < tokens == len(first.pieces) and profile.tokens_per_chunk == 1 and len(contents) == 1:
         times_ms = array("d", token_times(profile, tokens, timing.seed, prompt_tokens=timing.prompt_tokens))
         finish = finish_delta(0, first.finish_reason, first.stop_string)
-        return plain_answer(times_ms, [piece.text for piece in first.pieces], finish, record), tokens, warning
-    choices = [_timed(content, profile, timing, index) for index, content in enumerate(contents)]
-    planned = heapq.merge(*choices, key=itemgetter(0))
-    # Taking the first delta computes all the times, which for a long reply must happen on this thread.
-    return in_batches(chain([next(planned)], planned), record), tokens, warning
+        batches = plain_answer(times_ms, [piece.text for piece in first.pieces], finish, record)
+    else:
+        choices = [_timed(content, profile, timing, index) for index, content in enumerate(contents)]
+        planned = heapq.merge(*choices, key=itemgetter(0))
+        # Taking the first delta computes all the times, which for a long reply must happen on this thread.
+        batches = in_batches(chain([next(planned)], planned), record)
+    usage = TokenUsage(timing.prompt_tokens)
+    return ServedReply(batches, usage, tokens, load=timing.load, warning=warning or timing.warning)
 
 
 def _timed(content: ReplyContent, profile: Profile, timing: ReplyTiming, choice: int) -> Iterator[Timed]:

@@ -1,8 +1,8 @@
 """Real tokens from the local engine, as fast as it writes them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import ExitStack, aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AsyncExitStack
 
 from tokenpace.emulator.protocols import Api
 from tokenpace.emulator.protocols.prompt_logprobs import PromptScoring, write_places
@@ -34,8 +34,7 @@ class ModelSource(ReplySource):
     async def count_tokens(self, request: ChatRequest) -> int:
         return sum(map(len, await asyncio.to_thread(self._encode, request)))
 
-    @asynccontextmanager
-    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord) -> AsyncIterator[ServedReply]:
+    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord, held: AsyncExitStack) -> ServedReply:
         updates: _Updates = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
@@ -56,19 +55,18 @@ class ModelSource(ReplySource):
         def note_logprobs() -> None:
             usage.prompt_logprobs = [write_places(each.places, self._token_text) for each in scored]
 
-        with ExitStack() as streams:
-            for index, token_ids in enumerate(prompts):
-                stream = self._engine.start(
-                    token_ids,
-                    sampling,
-                    on_update=passing_on(index * request.n),
-                    reuses_prefix=reuses_prefix,
-                    awaits_sequel=bool(request.prompts),  # As when another engine routes to this one.
-                    prompt_logprobs=scored[index] if scored else None,
-                )
-                streams.callback(stream.cancel)
-            async with aclosing(_batches(updates, request.choices, usage, note_logprobs)) as batches:
-                yield ServedReply(batches, usage, likely_tokens(request) * request.choices, live=True)
+        for index, token_ids in enumerate(prompts):
+            stream = self._engine.start(
+                token_ids,
+                sampling,
+                on_update=passing_on(index * request.n),
+                reuses_prefix=reuses_prefix,
+                awaits_sequel=bool(request.prompts),  # As when another engine routes to this one.
+                prompt_logprobs=scored[index] if scored else None,
+            )
+            held.callback(stream.cancel)
+        batches = _batches(updates, request.choices, usage, note_logprobs)
+        return ServedReply(batches, usage, likely_tokens(request) * request.choices, live=True)
 
     def _prompt_logprobs(self, request: ChatRequest, api: Api, prompts: list[list[int]]) -> list[PromptLogprobs]:
         """One for each prompt, for the engine to fill in, if the request asks for them."""

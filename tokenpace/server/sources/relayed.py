@@ -1,10 +1,10 @@
 """Another server's real reply, held back to the speed that was given. It can be slowed, but never sped up."""
 
-import re
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
+from urllib.parse import quote
 
 from starlette.responses import Response
 
@@ -14,7 +14,7 @@ from tokenpace.emulator.client.framing import parse_events
 from tokenpace.emulator.client.refusals import RefusedFields
 from tokenpace.emulator.client.reply import read_whole
 from tokenpace.emulator.protocols import PROTOCOLS, Api
-from tokenpace.emulator.protocols.request import ChatRequest, as_object
+from tokenpace.emulator.protocols.request import ChatRequest, Json, as_object
 from tokenpace.emulator.protocols.writer import TokenUsage, finish_delta
 from tokenpace.emulator.records.event import Delta
 from tokenpace.server.errors import ApiError
@@ -27,10 +27,9 @@ from tokenpace.server.sources.relay.feed import split_tokens
 from tokenpace.server.sources.relay.headers import request_headers
 from tokenpace.server.sources.relay.passing import VerbatimWriter, assembled, passed_on
 from tokenpace.server.sources.relay.translation import lost_in_translation
-from tokenpace.server.sources.relay.upstream import Upstream, UpstreamCall, WholeResponse
+from tokenpace.server.sources.relay.upstream import Upstream, UpstreamCall, WholeResponse, has_no_such_route
 from tokenpace.server.sources.timing import EventPacer, ReplyTiming
 
-_SOMETHING_ELSE_IS_MISSING = re.compile(r"\bmodel(\b|_)|previous.response", re.IGNORECASE)
 _BATCH_TOKENS = 48
 
 
@@ -43,23 +42,41 @@ class Relayed(ProfiledSource):
         self._upstream = Upstream(endpoint, settings.record)
         self._refused = RefusedFields()
 
-    @asynccontextmanager
-    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord) -> AsyncIterator[ServedReply]:
+    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord, held: AsyncExitStack) -> ServedReply:
         timing = await self.timing(request, record)
-        async with AsyncExitStack() as stack:
-            reply = await self._in_its_own_api(request, api, timing, stack) if self._may_speak(api) else None
-            yield reply or await self._translated(request, api, timing, stack)
+        reply = await self._in_its_own_api(request, api, timing, held) if self._may_speak(api) else None
+        return reply or await self._translated(request, api, timing, held)
+
+    async def describe(self, request: ChatRequest, api: Api, method: str) -> Response:
+        """Only the upstream knows its models and conversations. With --upstream-model, the presets stay listed."""
+        is_posted, any_name_will_do = method == "POST", self._endpoint.model != ANY_MODEL
+        # A name with two dots could lead the owner's key to another of the upstream's routes.
+        if ".." in request.route or (any_name_will_do and not is_posted):
+            return await super().describe(request, api, method)
+        query = "&".join(pair for pair in request.query.split("&") if not pair.startswith("key="))
+        renamed = {"model": self._endpoint.model} if any_name_will_do and "model" in request.body else {}
+        body = request.body | renamed if is_posted else None
+        located = replace(request, route=f"{quote(request.route, safe='/:')}?{query}")
+        response = await self._forwarded(located, api, body)
+        # Several APIs share /v1/models, so there an upstream refuses another API's key instead of lacking the route.
+        if not response or response.lacks_route or (response.status >= 400 and api not in self._endpoint.likely_apis):
+            return await super().describe(request, api, method)
+        return response.for_caller()
 
     async def count(self, request: ChatRequest, api: Api) -> Response:
         """Many compatible servers have no route that counts."""
-        return await self._forwarded(request, api, may_lack_it=True) or await super().count(request, api)
+        body = PROTOCOLS[api].relayed_body(request, self._model_for(request), request.stream)
+        response = await self._forwarded(request, api, body)
+        return response.for_caller() if response and not response.lacks_route else await super().count(request, api)
 
     async def embed(self, request: ChatRequest, api: Api, dimensions: int, record: RequestRecord) -> Response:
         """--upstream-model names a model that writes, so the request's own stays."""
-        if response := await self._forwarded(request, api, may_lack_it=False, model=request.model):
-            self._upstream.keep_embeddings(embedding_digest(request), bytes(response.body).decode())
-            return response
-        raise ApiError(400, f"The upstream speaks {self._endpoint.api_title}, and embeddings are not translated.")
+        body = PROTOCOLS[api].relayed_body(request, request.model, request.stream)
+        if not (response := await self._forwarded(request, api, body, model=request.model)):
+            raise ApiError(400, f"The upstream speaks {self._endpoint.api_title}, and embeddings are not translated.")
+        if response.status < 400:
+            self._upstream.keep_embeddings(embedding_digest(request), response.text)
+        return response.for_caller()
 
     def _may_speak(self, api: Api) -> bool:
         """An app's own route is the only one that its URL shows."""
@@ -69,15 +86,17 @@ class Relayed(ProfiledSource):
         same_family = {api, self._endpoint.protocol} == {"chat", "completions"}
         return api != "ui-stream" and (not is_told or same_family)
 
-    def _endpoint_for(self, request: ChatRequest, api: Api | None, model: str | None = None) -> Endpoint:
-        model = model or (request.model if self._endpoint.model == ANY_MODEL else self._endpoint.model)
-        return self._endpoint.changed(model=model, api=api or self._endpoint.api)
+    def _model_for(self, request: ChatRequest) -> str:
+        return request.model if self._endpoint.model == ANY_MODEL else self._endpoint.model
+
+    def _endpoint_for(self, request: ChatRequest, api: Api | None, model: str = "") -> Endpoint:
+        return self._endpoint.changed(model=model or self._model_for(request), api=api or self._endpoint.api)
 
     def _lacks(self, api: Api, status: int | None, body: str) -> bool:
-        return _has_no_such_route(status, body) and api not in self._endpoint.likely_apis
+        return has_no_such_route(status, body) and api not in self._endpoint.likely_apis
 
     async def _in_its_own_api(
-        self, request: ChatRequest, api: Api, timing: ReplyTiming, stack: AsyncExitStack
+        self, request: ChatRequest, api: Api, timing: ReplyTiming, held: AsyncExitStack
     ) -> ServedReply | None:
         """A recording needs each token's time and the usage, so with one the upstream streams whatever was asked."""
         protocol, endpoint = PROTOCOLS[api], self._endpoint_for(request, api)
@@ -87,23 +106,23 @@ class Relayed(ProfiledSource):
         body = protocol.relayed_body(request, endpoint.model, streams, counted=records)
         call = UpstreamCall(endpoint, route, body, request_headers(request.headers))
         if not streams:
-            response = await self._upstream.post(call)
+            response = await self._upstream.whole(call)
             if self._lacks(api, response.status, response.text):
                 return None
-            return await stack.enter_async_context(_held_back(response, request, api, timing))
+            return _held_back(response, request, api, timing)
 
         def lacks_it(exchange: Exchange) -> bool:
             return self._lacks(api, exchange.http_status, exchange.opening)
 
-        feed = await stack.enter_async_context(self._upstream.stream(call, request, lacks_it))
+        feed = await held.enter_async_context(self._upstream.stream(call, request, lacks_it))
         first = await feed.next()
         if lacks_it(feed.exchange):
             return None
         is_its_own = PROTOCOLS[feed.reply.api].reader is protocol.reader
-        return await stack.enter_async_context(passed_on(feed, first, request, api, timing, verbatim=is_its_own))
+        return await passed_on(feed, first, request, api, timing, verbatim=is_its_own)
 
     async def _translated(
-        self, request: ChatRequest, api: Api, timing: ReplyTiming, stack: AsyncExitStack
+        self, request: ChatRequest, api: Api, timing: ReplyTiming, held: AsyncExitStack
     ) -> ServedReply:
         endpoint = self._endpoint_for(request, None)
         if lost := lost_in_translation(request, endpoint):
@@ -114,38 +133,27 @@ class Relayed(ProfiledSource):
             )
         body = endpoint.body(replace(request, stream=True))
         while True:
-            call = UpstreamCall(endpoint, endpoint.streaming_route, self._refused.adapted(body), {})
-            was_refused = partial(self._refused.learn, call.body)
-            feed = await stack.enter_async_context(self._upstream.stream(call, request, was_refused))
+            adapted = self._refused.adapted(body)
+            call = UpstreamCall(endpoint, endpoint.streaming_route, adapted, {})
+            was_refused = partial(self._refused.learn, adapted)
+            feed = await held.enter_async_context(self._upstream.stream(call, request, was_refused))
             first = await feed.next()
             if first or not was_refused(feed.exchange):
-                return await stack.enter_async_context(passed_on(feed, first, request, api, timing, verbatim=False))
+                return await passed_on(feed, first, request, api, timing, verbatim=False)
 
     async def _forwarded(
-        self, request: ChatRequest, api: Api, may_lack_it: bool, model: str | None = None
-    ) -> Response | None:
+        self, request: ChatRequest, api: Api, body: Json | None, model: str = ""
+    ) -> WholeResponse | None:
+        """None if the upstream is known to lack the API."""
         is_openai = api == "chat" and self._endpoint.protocol in ("completions", "responses")
         if not (self._may_speak(api) or is_openai):
             return None
         endpoint = self._endpoint_for(request, api, model)
-        body = PROTOCOLS[api].relayed_body(request, endpoint.model, request.stream)
-        response = await self._upstream.post(
-            UpstreamCall(endpoint, request.route, body, request_headers(request.headers))
-        )
-        if may_lack_it and _has_no_such_route(response.status, response.text):
-            return None
-        response.raise_if_error()
-        return Response(response.text, headers=response.headers | {"content-type": "application/json"})
+        call = UpstreamCall(endpoint, request.route, body, request_headers(request.headers))
+        return await self._upstream.whole(call)
 
 
-def _has_no_such_route(status: int | None, body: str) -> bool:
-    return status in (405, 501) or (status == 404 and not _SOMETHING_ELSE_IS_MISSING.search(body))
-
-
-@asynccontextmanager
-async def _held_back(
-    response: WholeResponse, request: ChatRequest, api: Api, timing: ReplyTiming
-) -> AsyncIterator[ServedReply]:
+def _held_back(response: WholeResponse, request: ChatRequest, api: Api, timing: ReplyTiming) -> ServedReply:
     """A whole reply is due when its last token would be."""
     response.raise_if_error()
     body = response.text
@@ -164,7 +172,6 @@ async def _held_back(
             yield [(pacer.due_ms(0, 1), Delta("answer", "")) for _ in range(min(tokens - sent, _BATCH_TOKENS))]
         yield [(0, finish_delta(0, "stop"))]
 
-    async with aclosing(batches()) as paced:
-        writer = VerbatimWriter(request, api, body)
-        usage = TokenUsage(timing.prompt_tokens)
-        yield ServedReply(paced, usage, tokens, True, timing.load, timing.warning, writer, response.headers)
+    writer = VerbatimWriter(request, api, body)
+    usage = TokenUsage(timing.prompt_tokens)
+    return ServedReply(batches(), usage, tokens, True, timing.load, timing.warning, writer, response.headers)

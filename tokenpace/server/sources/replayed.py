@@ -1,13 +1,12 @@
 """A trace's runs, played again: by their requests if they were recorded, and otherwise in turn."""
 
-import asyncio
 import math
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from starlette.responses import Response
 
@@ -34,12 +33,10 @@ from tokenpace.server.matching import (
 from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import ServerSettings
 from tokenpace.server.sources.base import ServedReply, Timed, in_batches
-from tokenpace.server.sources.profiled import ProfiledSource
+from tokenpace.server.sources.profiled import INLINE_CHARACTERS, ProfiledSource, aside
 from tokenpace.server.sources.relay.passing import passed_on
 from tokenpace.server.sources.relay.recorded import RecordedFeed, callers_keys
-from tokenpace.server.sources.timing import INLINE_CHARACTERS, EventPacer, ReplyTiming
-
-Result = TypeVar("Result")
+from tokenpace.server.sources.timing import EventPacer, ReplyTiming
 
 _INLINE_EVENTS = 50
 
@@ -95,16 +92,14 @@ class MatchedReplay(_Replay):
             return Response(body, media_type="application/json")
         return await super().embed(request, api, dimensions, record)
 
-    @asynccontextmanager
-    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord) -> AsyncIterator[ServedReply]:
-        takes = await _aside(len(request.prompt_text) > INLINE_CHARACTERS, partial(self._best_takes, request, api))
+    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord, held: AsyncExitStack) -> ServedReply:
+        takes = await aside(len(request.prompt_text) > INLINE_CHARACTERS, partial(self._best_takes, request, api))
         _, run, recording = takes[min(self._played[takes[0].number], len(takes) - 1)]
         self._played[takes[0].number] += 1
-        feed = await _aside(len(recording.events) > _INLINE_EVENTS, partial(RecordedFeed, run, recording))
+        feed = await aside(len(recording.events) > _INLINE_EVENTS, partial(RecordedFeed, run, recording))
         is_its_own = (recording.api, recording.route) == (api, PROTOCOLS[api].streaming_route(request.route))
         timing = self._timing_of(run, request, record)
-        async with passed_on(feed, await feed.next(), request, api, timing, verbatim=is_its_own) as reply:
-            yield reply
+        return await passed_on(feed, await feed.next(), request, api, timing, verbatim=is_its_own)
 
     def _best_takes(self, request: ChatRequest, api: Api) -> list[_Take]:
         entries = list(map(Secrets(callers_keys(request)).hide_in_output, request_entries(request)))
@@ -144,8 +139,7 @@ class ReplayInTurn(_Replay):
     async def count_tokens(self, request: ChatRequest) -> int:
         return self._runs[self._turn].prompt_tokens or 0
 
-    @asynccontextmanager
-    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord) -> AsyncIterator[ServedReply]:
+    async def reply(self, request: ChatRequest, api: Api, record: RequestRecord, held: AsyncExitStack) -> ServedReply:
         run = self._runs[self._turn]
         self._turn = (self._turn + 1) % len(self._runs)
         recorded = [event for event in playable_events(run) if event.text or event.tokens]
@@ -169,14 +163,8 @@ class ReplayInTurn(_Replay):
             finish_reason = (run.finish_reason or "stop") if whole else "length"
             yield [(max(times_ms, default=0), finish_delta(choice, finish_reason)) for choice in range(request.choices)]
 
-        async with aclosing(batches()) as replayed:
-            usage = TokenUsage(run.prompt_tokens or 0, run.cached_tokens or 0)
-            yield ServedReply(replayed, usage, request.choices * tokens, load=timing.load, warning=timing.warning)
-
-
-async def _aside(is_slow: bool, work: Callable[[], Result]) -> Result:
-    """Slow work goes to a thread, so that other streams keep time."""
-    return await asyncio.to_thread(work) if is_slow else work()
+        usage = TokenUsage(run.prompt_tokens or 0, run.cached_tokens or 0)
+        return ServedReply(batches(), usage, request.choices * tokens, load=timing.load, warning=timing.warning)
 
 
 def _timed(request: ChatRequest, events: Sequence[Event], times_ms: Sequence[float]) -> Iterator[Timed]:
@@ -186,11 +174,9 @@ def _timed(request: ChatRequest, events: Sequence[Event], times_ms: Sequence[flo
     for event, t_ms in zip(events, times_ms, strict=True):
         begins_call = event.channel == "tool" and previous_channel != "tool"
         previous_channel = event.channel
+        name = tool_name if begins_call else None
         for choice in range(request.choices):
-            yield (
-                t_ms,
-                Delta(event.channel, event.text, event.tokens, tool_name if begins_call else None, choice=choice),
-            )
+            yield t_ms, Delta(event.channel, event.text, event.tokens, name, choice=choice)
 
 
 def _at_percentile(values: Sequence[float | None], percentile: float) -> float | None:

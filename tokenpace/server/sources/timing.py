@@ -1,22 +1,17 @@
 """The profile, the seed and the prompt's length that one request is timed by."""
 
-import asyncio
 from collections.abc import Iterator
 from itertools import accumulate, cycle, pairwise
 
-from tokenpace.emulator.protocols.request import DEFAULT_MODEL, ChatRequest
-from tokenpace.emulator.text.tokenizing import Splitter
+from tokenpace.emulator.protocols.request import ChatRequest
 from tokenpace.emulator.timing.overrides import at_percentile, exactly
-from tokenpace.emulator.timing.presets import listed_presets, presets
+from tokenpace.emulator.timing.presets import presets
 from tokenpace.emulator.timing.schedule import token_times
 from tokenpace.emulator.timing.simulation import load_delay_ms
 from tokenpace.server.errors import ApiError
 from tokenpace.server.monitor import RequestRecord
 from tokenpace.server.settings import ServerSettings, percentile_warning
 
-INLINE_CHARACTERS = 2000
-"""Longer texts are tokenized on a thread, so that other streams keep time."""
-_COUNTED_CHARACTERS = 100_000
 _PLANNED_TOKENS = 4096
 
 
@@ -89,19 +84,3 @@ def _seed(request: ChatRequest, record: RequestRecord, default: int) -> int:
         return default if given is None else int(str(given))
     except ValueError:
         raise ApiError(400, f"The seed must be a whole number; got {given!r:.40}.") from None
-
-
-def profile_names() -> list[str]:
-    return [DEFAULT_MODEL, *listed_presets()]
-
-
-async def count_prompt(request: ChatRequest, splitter: Splitter) -> int:
-    if request.prompts and not any(isinstance(prompt, str) for prompt in request.prompts):
-        return sum(map(len, request.prompts))
-    text = request.prompt_text
-
-    def count() -> int:
-        sample = text[:_COUNTED_CHARACTERS]
-        return round(sum(1 for _ in splitter.token_ends(sample)) * len(text) / max(len(sample), 1))
-
-    return count() if len(text) <= INLINE_CHARACTERS else await asyncio.to_thread(count)

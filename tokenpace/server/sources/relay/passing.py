@@ -1,8 +1,7 @@
 """A feed as a reply: event for event to a caller of its own API, or rewritten for a caller of another."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Sequence
 
 from tokenpace.emulator.protocols import PROTOCOLS, Api
 from tokenpace.emulator.protocols.request import ChatRequest, as_object
@@ -57,10 +56,9 @@ def assembled(api: Api, data: Sequence[str]) -> str:
         raise ApiError(502, f"The upstream's stream is not what {PROTOCOLS[api].title} defines.") from None
 
 
-@asynccontextmanager
 async def passed_on(
     feed: EventFeed, first: FedEvent | None, request: ChatRequest, api: Api, timing: ReplyTiming, verbatim: bool
-) -> AsyncIterator[ServedReply]:
+) -> ServedReply:
     """`first` is the feed's first event, which the caller has waited for."""
     usage = TokenUsage(timing.prompt_tokens)
     pacer = EventPacer(timing, feed.tokens)
@@ -74,11 +72,9 @@ async def passed_on(
             first = await feed.next()
         if not first and feed.reply.error:
             raise feed.failure()
-        batches = _rewritten(feed, first, pacer, usage)
-        reply = ServedReply(batches, usage, feed.tokens)
+        reply = ServedReply(_rewritten(feed, first, pacer, usage), usage, feed.tokens)
     reply.live, reply.load, reply.warning = True, timing.load, timing.warning
-    async with aclosing(batches):
-        yield reply
+    return reply
 
 
 async def _as_they_came(
@@ -105,20 +101,23 @@ async def _rewritten(
     feed: EventFeed, fed: FedEvent | None, pacer: EventPacer, usage: TokenUsage
 ) -> AsyncGenerator[list[Timed]]:
     due_ms = 0.0
+    owed: list[Delta] = []  # Anthropic streams nothing for a call with no arguments. Other APIs' clients parse them.
     while fed:
-        pieces = [
-            Delta(delta.channel, text, 1, None if index else delta.tool_name)
-            for delta in fed.event.deltas
-            for index, text in enumerate(split_tokens(delta.text))
-        ]
-        if batch := [(pacer.due_ms(fed.event.t_ms, 1), piece) for piece in pieces]:
+        pieces = []
+        for delta in fed.event.deltas:
+            if delta.tool_name or delta.channel != "tool":
+                pieces += owed
+            owed = [] if delta.text else [Delta("tool", "{}", 0)]
+            for index, text in enumerate(split_tokens(delta.text)):
+                pieces.append(Delta(delta.channel, text, 1, None if index else delta.tool_name))
+        if batch := [(pacer.due_ms(fed.event.t_ms, piece.tokens), piece) for piece in pieces]:
             due_ms = batch[-1][0]
             yield batch
         fed = await feed.next()
     if feed.reply.error:
         raise feed.failure()
-    yield [(due_ms, finish_delta(0, feed.reply.reader.finish_reason or "stop"))]
     reported = feed.reply.reader
+    yield [(due_ms, delta) for delta in (*owed, finish_delta(0, reported.finish_reason or "stop"))]
     usage.prompt_tokens = reported.prompt_tokens or usage.prompt_tokens
     usage.cached_tokens = reported.cached_tokens or 0
     usage.output_tokens = reported.output_tokens or usage.output_tokens

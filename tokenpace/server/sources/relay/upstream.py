@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx2
+from starlette.responses import Response
 
 from tokenpace.emulator.client.endpoint import Endpoint
 from tokenpace.emulator.client.exchange import Exchange, ServerEvent, open_client
@@ -23,13 +25,15 @@ from tokenpace.server.sources.relay.recorded import recorded_run
 
 _WHOLE_REPLY_TIMEOUT_S = 600  # As long as OpenAI's and Anthropic's own clients wait.
 _MOST_EMBEDDING_CHARACTERS = 20_000_000
+_SOMETHING_ELSE_IS_MISSING = re.compile(r"\bmodel(\b|_)|previous.response", re.IGNORECASE)
 _log = logging.getLogger("tokenpace.server")
 
 
 class UpstreamCall(NamedTuple):
     endpoint: Endpoint
     route: str
-    body: Json
+    body: Json | None
+    """With none, it is a GET."""
     headers: Mapping[str, str]
 
 
@@ -38,9 +42,21 @@ class WholeResponse(NamedTuple):
     headers: dict[str, str]
     text: str
 
+    @property
+    def lacks_route(self) -> bool:
+        return has_no_such_route(self.status, self.text)
+
+    def for_caller(self) -> Response:
+        self.raise_if_error()
+        return Response(self.text, headers=self.headers | {"content-type": "application/json"})
+
     def raise_if_error(self) -> None:
         if self.status >= 400:
             raise ApiError(self.status, self.text, self.text, self.headers)
+
+
+def has_no_such_route(status: int | None, body: str) -> bool:
+    return status in (405, 501) or (status == 404 and not _SOMETHING_ELSE_IS_MISSING.search(body))
 
 
 class LiveFeed(EventFeed):
@@ -104,9 +120,9 @@ class Upstream:
         self, call: UpstreamCall, request: ChatRequest, will_try_again: Callable[[Exchange], bool]
     ) -> AsyncIterator[LiveFeed]:
         """An attempt that the caller never hears of is not recorded."""
-        headers = _joined_headers(call)
+        headers, body = _joined_headers(call), call.body or {}
         exchange = Exchange(
-            self._client, call.endpoint, call.body, headers=headers, max_tokens=request.max_tokens, route=call.route
+            self._client, call.endpoint, body, headers=headers, max_tokens=request.max_tokens, route=call.route
         )
         feed = LiveFeed(exchange, likely_tokens(request))
         recorder = self.recorder
@@ -125,12 +141,13 @@ class Upstream:
         finally:
             reading.cancel()
 
-    async def post(self, call: UpstreamCall) -> WholeResponse:
+    async def whole(self, call: UpstreamCall) -> WholeResponse:
         endpoint = call.endpoint
         timeout = httpx2.Timeout(_WHOLE_REPLY_TIMEOUT_S, connect=endpoint.connect_timeout_s)
+        method = "GET" if call.body is None else "POST"
         try:
-            response = await self._client.post(
-                endpoint.route(call.route), json=call.body, headers=_joined_headers(call), timeout=timeout
+            response = await self._client.request(
+                method, endpoint.route(call.route), json=call.body, headers=_joined_headers(call), timeout=timeout
             )
         except httpx2.ReadTimeout:
             raise ApiError(504, f"The upstream did not answer within {_WHOLE_REPLY_TIMEOUT_S} s.") from None
