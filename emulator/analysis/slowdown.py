@@ -18,7 +18,7 @@ from tokenpace.emulator.analysis.groups import count_requests
 from tokenpace.emulator.analysis.load import METRICS, metric_ms
 from tokenpace.emulator.records.run import Run
 
-Values = NDArray[np.float64]
+Floats = NDArray[np.float64]
 Groups = list[NDArray[np.intp]]
 
 FEWEST_REQUESTS = 5
@@ -100,27 +100,27 @@ def _alike(runs: Sequence[Run], is_new: NDArray[np.bool_]) -> Groups:
     return groups if sum(map(len, shared)) >= _SHARED_PROMPTS * len(runs) else [np.arange(len(runs))]
 
 
-def _times_ms(runs: Sequence[Run], name: str) -> Values:
+def _times_ms(runs: Sequence[Run], name: str) -> Floats:
     return np.array([metric_ms(run.metrics, name) if run.status == "complete" else None for run in runs], dtype=float)
 
 
-def _enough(ms: Values, is_new: NDArray[np.bool_], fewest: int) -> bool:
+def _enough(ms: Floats, is_new: NDArray[np.bool_], fewest: int) -> bool:
     return all(np.count_nonzero(~np.isnan(ms[side])) >= fewest for side in (is_new, ~is_new))
 
 
-def _median(values: Values) -> float | None:
+def _median(values: Floats) -> float | None:
     known = values[~np.isnan(values)]
     return float(median(known)) if len(known) else None
 
 
-def _aligned_logs(ms: Values, groups: Groups) -> Values:
+def _aligned_logs(ms: Floats, groups: Groups) -> Floats:
     logs = np.log(np.maximum(ms, _SMALLEST_MS))
     for group in groups:
         logs[group] -= _median(logs[group]) or 0
     return logs
 
 
-def _centred_ranks(values: Values) -> Values:
+def _centred_ranks(values: Floats) -> Floats:
     """Ties share a rank, and a run with no value counts for neither side."""
     known = ~np.isnan(values)
     ordered = np.sort(values[known])
@@ -128,7 +128,7 @@ def _centred_ranks(values: Values) -> Values:
     return np.where(known, ranks - len(ordered) / 2, 0)
 
 
-def _p_values(scores: Values, is_new: NDArray[np.bool_], groups: Groups) -> list[float]:
+def _p_values(scores: Floats, is_new: NDArray[np.bool_], groups: Groups) -> list[float]:
     """`scores` has a row for each metric and a column for each run. The seed is fixed, so a verdict repeats."""
     rng = np.random.default_rng(0)
     dealt = np.zeros((_DEALS, len(scores)))
@@ -146,7 +146,7 @@ def _p_values(scores: Values, is_new: NDArray[np.bool_], groups: Groups) -> list
     return [float(np.count_nonzero(largest >= score - 1e-9) + 1) / (_DEALS + 1) for score in observed]
 
 
-def _detectable_pct(logs: Values, is_new: NDArray[np.bool_]) -> float:
+def _detectable_pct(logs: Floats, is_new: NDArray[np.bool_]) -> float:
     sides = [logs[side & ~np.isnan(logs)] for side in (is_new, ~is_new)]
     # A normal distribution's quartiles are 1.35 deviations apart.
     variance = sum((np.ptp(np.percentile(side, [25, 75])) / 1.35) ** 2 / len(side) for side in sides)

@@ -7,7 +7,7 @@ from tokenpace.emulator.records.run import Metrics, Run
 from tokenpace.emulator.records.trace import Trace
 from tokenpace.emulator.timing.overrides import slowed
 from tokenpace.emulator.timing.profile import Profile
-from tokenpace.emulator.turns.calls import Call, TimeMap, call_of
+from tokenpace.emulator.turns.calls import TimeMap, TurnCall, call_of
 from tokenpace.emulator.turns.replay import replay
 from tokenpace.emulator.turns.tree import TOOL_KINDS, Tree
 
@@ -40,7 +40,7 @@ def sped_up(trace: Trace, shares: TimeShares) -> Trace:
     return Trace(list((runs | changed).values()), turns)
 
 
-def _sped_up_call(call: Call, shares: TimeShares) -> tuple[Run, TimeMap]:
+def _sped_up_call(call: TurnCall, shares: TimeShares) -> tuple[Run, TimeMap]:
     """Its settings go, since its profile no longer gives its times."""
     run = call.run
     if run.events:

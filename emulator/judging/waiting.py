@@ -12,7 +12,7 @@ from tokenpace.emulator.records.turn import Span, Turn
 from tokenpace.emulator.text.tokenizing import APPROXIMATE
 from tokenpace.emulator.text.words import sentence_ends
 from tokenpace.emulator.timing.emulation import sample_text
-from tokenpace.emulator.turns.calls import Call, call_of
+from tokenpace.emulator.turns.calls import TurnCall, call_of
 from tokenpace.emulator.turns.speech import first_sentence_ms
 from tokenpace.emulator.turns.tree import TOOL_KINDS, Tree
 
@@ -24,7 +24,7 @@ class Waited(NamedTuple):
     """That, and every later moment at which the person has caught up with the reply."""
 
 
-class _Shown(NamedTuple):
+class _Words(NamedTuple):
     t_ms: float
     tokens: int
 
@@ -50,10 +50,10 @@ def _waited(turn: Turn, runs: Mapping[str, Run], use: Use) -> Waited:
     return Waited(shown[0].t_ms, idle_ms)
 
 
-def _shown(turn: Turn, runs: Mapping[str, Run], needs_sentence: bool) -> Iterator[_Shown]:
+def _shown(turn: Turn, runs: Mapping[str, Run], needs_sentence: bool) -> Iterator[_Words]:
     """The model's words. A tool's progress message is not among them: the person still waits for the reply."""
     tree = Tree(turn)
-    writer: tuple[Span, Call] | None = None
+    writer: tuple[Span, TurnCall] | None = None
     for index, span in sorted(enumerate(turn.spans), key=lambda each: each[1].start_ms):
         if span.kind == "llm":
             run = runs.get(span.run or "")
@@ -61,22 +61,22 @@ def _shown(turn: Turn, runs: Mapping[str, Run], needs_sentence: bool) -> Iterato
         if span.output_ms is None or span.kind in TOOL_KINDS:
             continue
         if writer is None:
-            yield _Shown(span.output_ms, 0)
+            yield _Words(span.output_ms, 0)
             continue
         call_span, call = writer
         from_ms = max(span.output_ms, call_span.start_ms + _sentence_ms(call) if needs_sentence else 0)
         for t_ms, tokens in _answer(call):
-            yield _Shown(max(from_ms, call_span.start_ms + t_ms), tokens)
+            yield _Words(max(from_ms, call_span.start_ms + t_ms), tokens)
 
 
-def _answer(call: Call) -> list[_Shown]:
+def _answer(call: TurnCall) -> list[_Words]:
     if call.run.events:
-        return [_Shown(event.t_ms, event.tokens) for event in call.run.events if event.channel == "answer"]
+        return [_Words(event.t_ms, event.tokens) for event in call.run.events if event.channel == "answer"]
     # At an even pace, the person waits longest for the first token or for the last.
-    return [_Shown(call.answer_ms, max(call.tokens - call.thinking_tokens - 1, 0)), _Shown(call.busy_ms, 1)]
+    return [_Words(call.answer_ms, max(call.tokens - call.thinking_tokens - 1, 0)), _Words(call.busy_ms, 1)]
 
 
-def _sentence_ms(call: Call) -> float:
+def _sentence_ms(call: TurnCall) -> float:
     """When a voice can begin. Without the time of each word, the answer is taken to come at an even pace."""
     text = call.run.text
     if text and call.run.events:

@@ -40,7 +40,7 @@ def with_their_runs(runs: Sequence[Run], turns: Sequence[Turn]) -> Trace:
     return Trace([run for run in runs if run.id in ids], list(turns))
 
 
-class _Trace(BaseModel):
+class _TraceFile(BaseModel):
     format: str = FORMAT
     version: int = VERSION
     runs: list[StoredRun]
@@ -50,12 +50,12 @@ class _Turns(BaseModel):
     turns: list[Turn] | None = None
 
 
-class _TraceWithTurns(_Turns, _Trace):
+class _TraceWithTurns(_Turns, _TraceFile):
     pass
 
 
 def trace_json(runs: Sequence[Run], turns: Sequence[Turn] = ()) -> str:
-    trace = _TraceWithTurns(runs=list(runs), turns=list(turns)) if turns else _Trace(runs=list(runs))
+    trace = _TraceWithTurns(runs=list(runs), turns=list(turns)) if turns else _TraceFile(runs=list(runs))
     return trace.model_dump_json()
 
 
@@ -118,7 +118,7 @@ def load_trace(path: str | Path) -> list[Run]:
 def runs_of_trace(document: Any, name: str) -> list[Run]:
     if isinstance(runs := check_format(document, FORMAT, VERSION, name).get("runs"), list):
         check_run_count(len(runs))
-    return validate(_Trace, document, name).runs
+    return validate(_TraceFile, document, name).runs
 
 
 def turns_of_trace(document: Any, name: str) -> list[Turn]:

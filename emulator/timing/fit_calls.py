@@ -22,7 +22,7 @@ _USUAL_RATE_SPREAD_RUNS = 5
 _STUDENT_90 = 0.69
 
 
-class _Sample(NamedTuple):
+class _TimedCall(NamedTuple):
     call: ModelCall
     context_tokens: int
     ms: float
@@ -42,7 +42,7 @@ def fit_call_costs(runs: Sequence[Run]) -> dict[Role, CallCost]:
     return costs
 
 
-def _total_ms(cost: CallCost, samples: Sequence[_Sample]) -> float:
+def _total_ms(cost: CallCost, samples: Sequence[_TimedCall]) -> float:
     return sum(cost.ms(each.call, each.context_tokens) or 0.001 for each in samples)
 
 
@@ -56,7 +56,7 @@ def timed_cost(model: ModelUsed) -> CallCost:
     )
 
 
-def _samples(run: Run) -> list[_Sample]:
+def _samples(run: Run) -> list[_TimedCall]:
     """Empty if the run does not say what its calls took."""
     times_ms = [event.t_ms for event in run.events for _ in range(min(event.tokens, _LARGEST_BURST))]
     by_position: defaultdict[int, list[ModelCall]] = defaultdict(list)
@@ -68,25 +68,25 @@ def _samples(run: Run) -> list[_Sample]:
         gap_ms = times_ms[position] - (times_ms[position - 1] if position else run.queue_ms or 0)
         between_ms = max(0, gap_ms - sum(call.total_ms for call in calls))
         for call in calls:
-            samples.append(_Sample(call, call.context_tokens(run.prompt_tokens), call.ms + between_ms / len(calls)))
+            samples.append(_TimedCall(call, call.context_tokens(run.prompt_tokens), call.ms + between_ms / len(calls)))
     return samples
 
 
-def _fit_cost(samples: Sequence[_Sample], timed: ModelUsed | None) -> CallCost:
+def _fit_cost(samples: Sequence[_TimedCall], timed: ModelUsed | None) -> CallCost:
     """A straight line, bent to pass through the calls of each size, since a kernel's cost is not linear in its rows."""
     # A server's call is more than a step, so only the further tokens of a call are priced by its timed one.
     server_step_ms = timed.step_ms[0] if timed and timed.step_ms and not timed.precision else 0
     total_ms = sum(each.ms for each in samples)
     samples = [each._replace(ms=max(0.001, each.ms - server_step_ms * (each.call.steps - 1))) for each in samples]
 
-    def terms(sample: _Sample) -> tuple[float, ...]:
+    def terms(sample: _TimedCall) -> tuple[float, ...]:
         call = sample.call
         held_tokens = max(0, sample.context_tokens - call.tokens_read)
         return (1, max(0, call.tokens_read - 1), call.steps - 1, held_tokens / 1000)
 
     costs = fit_costs(list(map(terms, samples)), [each.ms for each in samples], needs_constant=True)
     _, read_ms, step_ms, context_ms = costs
-    by_size: defaultdict[int, list[_Sample]] = defaultdict(list)
+    by_size: defaultdict[int, list[_TimedCall]] = defaultdict(list)
     for sample in samples:
         by_size[math.ceil(math.log2(max(sample.call.tokens_read, 1)))].append(sample)
     points = []
@@ -114,7 +114,7 @@ def _fit_cost(samples: Sequence[_Sample], timed: ModelUsed | None) -> CallCost:
     return scaled(total_ms / _total_ms(scaled(1), samples))
 
 
-def _plain_step_ms(samples: Sequence[_Sample], timed: CallCost, fitted_context_ms: float) -> float:
+def _plain_step_ms(samples: Sequence[_TimedCall], timed: CallCost, fitted_context_ms: float) -> float:
     """The timed step of one token, at the speed that the machine had during these calls, and at their context."""
     widest = timed.by_tokens_read[-1][0]
     nearest = [each for each in samples if each.call.tokens_read <= widest] or samples

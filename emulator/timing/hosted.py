@@ -39,7 +39,7 @@ class _RoutedModel(BaseModel):
     providers: list[_Provider] = []
 
 
-class _Listing(BaseModel):
+class _RouterListing(BaseModel):
     data: list[_RoutedModel]
 
 
@@ -66,7 +66,7 @@ def fetch_hosted(words: str = "", url: str = ROUTER_URL) -> dict[str, Profile]:
     return profiles
 
 
-def _listing(url: str) -> _Listing:
+def _listing(url: str) -> _RouterListing:
     import httpx2
 
     try:
@@ -77,4 +77,4 @@ def _listing(url: str) -> _Listing:
             f"Hugging Face's router gave no list of models ({reason}). Check the network, or use a shipped preset."
         ) from None
     name = "The router's list of models"
-    return validate(_Listing, parse_json(response.text, name), name)
+    return validate(_RouterListing, parse_json(response.text, name), name)

@@ -34,14 +34,14 @@ class Arrival(NamedTuple):
     """Profiles that time one model's calls, in place of the main one."""
 
 
-class Timing(NamedTuple):
+class TokenTimes(NamedTuple):
     """Counted from the request's own arrival."""
 
     times_ms: list[float]
     queue_ms: float = 0
 
 
-def simulate(arrivals: Sequence[Arrival], profile: Profile) -> list[Timing]:
+def simulate(arrivals: Sequence[Arrival], profile: Profile) -> list[TokenTimes]:
     """Requests beyond the profile's capacity wait their turn."""
     if len(arrivals) == 1:
         return [_in_steady_load(arrivals[0], profile)]
@@ -73,14 +73,14 @@ def tool_positions(profile: Profile, tokens: int) -> list[int]:
     return [profile.thinking_tokens + max(1, int(stretch * call)) for call in range(1, profile.tool_calls + 1)]
 
 
-def _in_steady_load(arrival: Arrival, profile: Profile) -> Timing:
+def _in_steady_load(arrival: Arrival, profile: Profile) -> TokenTimes:
     gaps = _gaps(arrival, profile)
     queue_ms = queue_rounds(profile, arrival.concurrency) * sum(gaps)
     gaps[0] += queue_ms
-    return Timing(list(accumulate(gaps))[: arrival.tokens], queue_ms)
+    return TokenTimes(list(accumulate(gaps))[: arrival.tokens], queue_ms)
 
 
-def _together(arrivals: Sequence[Arrival], profile: Profile) -> list[Timing]:
+def _together(arrivals: Sequence[Arrival], profile: Profile) -> list[TokenTimes]:
     """Each token is delayed by the load that it meets when it falls due, as the mock does it in real time."""
     gaps = [_gaps(arrival._replace(concurrency=1), profile) for arrival in arrivals]
     times: list[list[float]] = [[] for _ in arrivals]
@@ -110,7 +110,7 @@ def _together(arrivals: Sequence[Arrival], profile: Profile) -> list[Timing]:
             served += 1
             queue_ms[admitted] = max(0, now_ms - arrivals[admitted].at_ms)
             heapq.heappush(agenda, (now_ms + gaps[admitted][0], token_due, admitted))
-    return list(map(Timing, times, queue_ms))
+    return list(map(TokenTimes, times, queue_ms))
 
 
 def _gaps(arrival: Arrival, profile: Profile) -> list[float]:

@@ -19,7 +19,7 @@ _MIN_STEP_MS = 0.01
 
 
 @dataclass(frozen=True)
-class Call:
+class TurnCall:
     run: Run
     thinking_tokens: int
     busy_ms: float
@@ -77,12 +77,12 @@ class Call:
         return ttft_ms, writing_ms / max(self.tokens - 1, 1)
 
 
-def call_of(tree: Tree, index: int, run: Run) -> Call:
+def call_of(tree: Tree, index: int, run: Run) -> TurnCall:
     span = tree.spans[index]
     thinking = span.thinking_tokens or run.thinking_tokens
     held = held_tools(tree, index)
     busy_ms = min(tree.spans[tool].start_ms for tool in held) - span.start_ms if held else span.duration_ms
-    return Call(
+    return TurnCall(
         run,
         thinking_tokens=min(thinking, max(run.metrics.output_tokens - 1, 0)),
         busy_ms=max(busy_ms, run.metrics.ttft_ms or 0),
@@ -126,7 +126,7 @@ class Retimed(NamedTuple):
     times: TimeMap
 
 
-def retime(call: Call, profile: Profile | None, cached_tokens: int, thinking_tokens: int) -> Retimed:
+def retime(call: TurnCall, profile: Profile | None, cached_tokens: int, thinking_tokens: int) -> Retimed:
     """The same answer under `profile`, or at the call's own speed."""
     run = call.run
     dropped = call.thinking_tokens - thinking_tokens

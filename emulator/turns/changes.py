@@ -7,7 +7,7 @@ from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import Trace
 from tokenpace.emulator.records.turn import Span, Turn
 from tokenpace.emulator.timing.profile import DEFAULT_PROMPT_TOKENS, Profile
-from tokenpace.emulator.turns.calls import MAX_CALL_TOKENS, NO_PREFILL, Call, Retimed, call_of, retime
+from tokenpace.emulator.turns.calls import MAX_CALL_TOKENS, NO_PREFILL, Retimed, TurnCall, call_of, retime
 from tokenpace.emulator.turns.replay import replay
 from tokenpace.emulator.turns.speech import first_speech
 from tokenpace.emulator.turns.tree import TOOL_KINDS, Tree
@@ -75,7 +75,7 @@ class _Retimer:
         self._extrapolated = False
         self.notes: list[str] = []
 
-    def retimed(self, call: Call, span: Span, conversation: str | None, turn: int) -> Retimed | None:
+    def retimed(self, call: TurnCall, span: Span, conversation: str | None, turn: int) -> Retimed | None:
         """None if the call keeps its recorded time."""
         run = call.run
         profile = self._changes.profile
@@ -110,7 +110,7 @@ class _Retimer:
         if self._changes.profile or self._changes.cached or self._changes.thinking_share < 1:
             self.notes.append(_UNCOUNTED)
 
-    def _note_profile(self, call: Call, profile: Profile, reads_less: bool) -> None:
+    def _note_profile(self, call: TurnCall, profile: Profile, reads_less: bool) -> None:
         if call.run.prompt_tokens is None:
             self.notes.append(f"A prompt of unknown length is assumed to have {DEFAULT_PROMPT_TOKENS} tokens.")
         if profile.thinking_tokens or profile.tool_calls:
@@ -123,7 +123,7 @@ class _Retimer:
             self._extrapolated = True
             self.notes += warnings
 
-    def _prefix_tokens(self, call: Call, span: Span, conversation: str | None, turn: int) -> int:
+    def _prefix_tokens(self, call: TurnCall, span: Span, conversation: str | None, turn: int) -> int:
         """What the model's last call read and wrote, if that had ended and this prompt is long enough to hold it."""
         prompt_tokens = call.run.prompt_tokens or 0
         if not call.has_profile:

@@ -8,7 +8,7 @@ from tokenpace.emulator.turns.tree import Tree
 
 
 def replay(turn: Turn, tree: Tree, retimed: Mapping[int, TimeMap], parallel_tools: bool) -> Turn:
-    layout = _Layout(tree, retimed, parallel_tools)
+    layout = _SpanLayout(tree, retimed, parallel_tools)
     # A span's length follows from its children's, and they come later in the list.
     for index in reversed(range(len(turn.spans))):
         layout.place_children(index)
@@ -38,7 +38,7 @@ def _rounded(t_ms: float) -> float:
     return round(t_ms, 6)
 
 
-class _Layout:
+class _SpanLayout:
     """Offsets count from the start of a span's parent."""
 
     def __init__(self, tree: Tree, retimed: Mapping[int, TimeMap], parallel_tools: bool) -> None:

@@ -19,7 +19,7 @@ from pygments.util import ClassNotFound
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.text.words import UNSPACED
 
-Step = list[Any]
+MarkdownStep = list[Any]
 Highlighter = Callable[[str, str], Iterable[tuple[str, str]]]
 """From code and its fence's info, pieces of the code with their styles."""
 
@@ -41,7 +41,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 @lru_cache(maxsize=4)
-def markdown_steps(source: str) -> list[Step]:
+def markdown_steps(source: str) -> list[MarkdownStep]:
     if len(source) > MAX_MARKDOWN_CHARACTERS:
         raise InputError(f"Markdown is limited to {MAX_MARKDOWN_CHARACTERS:,} characters. Switch it off for this text.")
     offsets = utf16_offsets(source)
@@ -89,11 +89,11 @@ def plain_text(source: str, start: int = 0, end: int | None = None) -> str:
 
 
 @lru_cache(maxsize=4)
-def _uncoloured_steps(source: str) -> list[Step]:
+def _uncoloured_steps(source: str) -> list[MarkdownStep]:
     return steps_of(source, new_parser().parse(source), lambda code, _: [(code, "")])
 
 
-def steps_of(source: str, tokens: Iterable[Token], highlighter: Highlighter) -> list[Step]:
+def steps_of(source: str, tokens: Iterable[Token], highlighter: Highlighter) -> list[MarkdownStep]:
     builder = _Builder(source, highlighter)
     for token in tokens:
         builder.add(token)
@@ -116,7 +116,7 @@ class _Builder:
         self._line_starts = line_starts(source)
         self._cursor = 0
         self._block_end = len(source)
-        self.steps: list[Step] = []
+        self.steps: list[MarkdownStep] = []
 
     def add(self, token: Token) -> None:
         if token.map:

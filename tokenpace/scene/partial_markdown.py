@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from markdown_it.token import Token
 
 from tokenpace.emulator.errors import InputError
-from tokenpace.scene.markdown import Step, highlight, line_starts, new_parser, steps_of, utf16_offsets
+from tokenpace.scene.markdown import MarkdownStep, highlight, line_starts, new_parser, steps_of, utf16_offsets
 from tokenpace.scene.open_markers import with_markers_closed, without_undecided_line
 
 Part = tuple[Any, ...]
@@ -43,16 +43,16 @@ class _Parsed(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def partial_steps(source: str, close_markers: bool, ended: bool = True) -> list[Step]:
+def partial_steps(source: str, close_markers: bool, ended: bool = True) -> list[MarkdownStep]:
     if len(source) > MAX_PARTIAL_CHARACTERS:
         raise InputError(
             f"Markdown is parsed as it arrives for up to {MAX_PARTIAL_CHARACTERS:,} characters, and this text has "
             f"{len(source):,}. Shorten it, or have it parsed whole."
         )
-    return _Stream(source, close_markers, ended).steps()
+    return _Reparser(source, close_markers, ended).steps()
 
 
-class _Stream:
+class _Reparser:
     def __init__(self, source: str, close_markers: bool, ended: bool) -> None:
         self._source = source
         self._close_markers = close_markers
@@ -68,8 +68,8 @@ class _Stream:
         self._start = 0
         self._work = 0
 
-    def steps(self) -> list[Step]:
-        steps: list[Step] = []
+    def steps(self) -> list[MarkdownStep]:
+        steps: list[MarkdownStep] = []
         shown: list[Part] = []
         offset = 0
         while offset < len(self._source):
@@ -107,7 +107,7 @@ class _Stream:
             )
         return parsed
 
-    def _placed(self, parts: list[Part], previous: int, end: int) -> Iterator[Step]:
+    def _placed(self, parts: list[Part], previous: int, end: int) -> Iterator[MarkdownStep]:
         """The player shows a step once it is past its offset, and a text's characters one by one from there."""
         due = self._offsets[end] - 1
         for index, part in enumerate(parts):
@@ -164,7 +164,7 @@ def _cached_inline(content: str) -> list[Token]:
     return _inline(content, {})
 
 
-def _parts(steps: list[Step]) -> list[Part]:
+def _parts(steps: list[MarkdownStep]) -> list[Part]:
     """Texts of one style are joined. Blocks stay open at the end, and those that show nothing yet are left out."""
     parts: list[Part] = []
     for _, *part in steps:

@@ -6,7 +6,7 @@ from typing import Any
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.records.playable import playable_events, playback_note
 from tokenpace.emulator.records.run import Run
-from tokenpace.scene.markdown import Step, markdown_steps
+from tokenpace.scene.markdown import MarkdownStep, markdown_steps
 from tokenpace.scene.marks import marks
 from tokenpace.scene.partial_markdown import partial_steps
 from tokenpace.scene.scene import Lane, LaneStatus
@@ -52,7 +52,7 @@ def run_lane(name: str, title: str, run: Run, **parts: Any) -> Lane:
     return lane(name, title, playable_events(run), run.status, caption=caption, ending=ending, **parts)
 
 
-def _steps(answer: str, policy: DisplayPolicy, status: LaneStatus) -> list[Step]:
+def _steps(answer: str, policy: DisplayPolicy, status: LaneStatus) -> list[MarkdownStep]:
     if policy.markdown == "whole":
         return markdown_steps(answer)
     return partial_steps(answer, close_markers=policy.markdown == "closed", ended=status != "running")

@@ -13,7 +13,7 @@ from tokenpace.emulator.records.run import Status
 from tokenpace.emulator.validation import Settings
 from tokenpace.reports.formatting import Figure, Table
 from tokenpace.reports.waterfall import Waterfall
-from tokenpace.scene.markdown import Step
+from tokenpace.scene.markdown import MarkdownStep
 from tokenpace.scene.marks import Mark
 from tokenpace.setup.display import DisplayPolicy, Look
 from tokenpace.voice.speech import Utterance
@@ -30,7 +30,7 @@ class EventColumns(Settings):
     tokens: list[int] = []
     channels: dict[int, Channel] = {}
     marks: dict[int, Mark] = {}
-    markdown: list[Step] | None = None
+    markdown: list[MarkdownStep] | None = None
 
     def visible(self, look: Look) -> Self:
         """A tool call is never shown, and thinking only beside a timer, until the answer begins."""
