@@ -98,8 +98,8 @@ class SavedDialog {
 
   /** @param {Item} item */
   async #download({ key }) {
-    const { paths = [] } = await this.#ask("saved_files", { key });
-    for (const path of paths) download(path.split(/[\\/]/).at(-1), `gradio_api/file=${encodeURIComponent(path)}`);
+    const { path } = await this.#ask("download_saved", { key });
+    if (path) download(path.split(/[\\/]/).at(-1), `gradio_api/file=${encodeURIComponent(path)}`);
   }
 
   /** @param {Item} item */

@@ -1,3 +1,4 @@
+import os
 import sys
 from contextlib import contextmanager
 from urllib.parse import urlencode
@@ -10,6 +11,12 @@ from tests.conftest import ROOT
 
 expect.set_options(timeout=20_000)
 LOADING_MS = 300_000
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_temporary_files(tmp_path_factory):
+    """A test's playground is killed, so it cannot remove its own."""
+    os.environ["GRADIO_TEMP_DIR"] = str(tmp_path_factory.mktemp("files"))
 
 
 @contextmanager

@@ -56,6 +56,17 @@ def saved_runs(page, path):
     return load_trace(path)
 
 
+def delete_saved(page, name):
+    """It must be the newest."""
+    press(page, "Saved runs and profiles")
+    row = page.get_by_role("dialog").get_by_role("listitem").first
+    expect(control(row, "Name")).to_have_value(name)
+    button(row, "Delete").click()
+    with page.expect_response(lambda response: "list_saved" in (response.request.post_data or "")):
+        button(row, "Delete for good").click()
+    press(page, "Close")
+
+
 def tab_to(page, target):
     for _ in range(60):
         if target.evaluate("(element) => element === document.activeElement"):

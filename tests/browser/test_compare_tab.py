@@ -4,6 +4,8 @@ import re
 
 import pytest
 from playwright.sync_api import expect
+from tokenpace.emulator.records.event import Event
+from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.trace import save_trace
 
 from tests import tiny
@@ -28,6 +30,7 @@ from tests.browser.tabs import (
     chart_texts,
     check_axe,
     control,
+    delete_saved,
     open_figures,
     radio,
     saved_runs,
@@ -113,6 +116,22 @@ def test_a_routed_run_races_its_told_twin_and_closes_the_loop(visit, tmp_path):
     check_axe(page)
     press(page, "Send the profile to Emulate")
     expect(lane(page, "emulate")).to_contain_text("first word 70 ms")
+
+
+def test_a_race_of_two_saved_runs_goes_when_one_is_deleted(visit, tmp_path):
+    page = visit(tab="compare")
+    save_trace([Run(events=[Event(t_ms=1, text="My "), Event(t_ms=2, text="secret")])], tmp_path / "secret.json")
+    drop(page, tmp_path / "secret.json")
+    expect(shown(page, "It has no twin yet")).to_be_visible()
+    unfold(page, "Use a saved run or profile")
+    choose(page, "Emulated lane", "Recorded: routed")
+    press(page, "Race")
+    expect(shown(page, "It has no twin yet")).to_be_hidden()
+    assert len(saved_runs(page, tmp_path / "both.json")) == 2
+    delete_saved(page, "secret.json")
+    reload(page, "compare")
+    expect(lane(page, "recorded-real")).to_be_visible()
+    expect(page.get_by_text("My secret")).to_have_count(0)
 
 
 def test_run_it_for_real_holds_a_lanes_pace_beside_its_emulation(visit, tmp_path):

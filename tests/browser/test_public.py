@@ -197,7 +197,7 @@ def test_a_saved_profile_is_its_browsers_alone_and_a_menu_says_when_it_is_gone(v
     key = first.call("keep_profile", profile={"name": "My secret"})["key"]
     assert [each["name"] for each in first.call("list_saved")["items"]] == ["My secret"]
     assert second.call("list_saved")["items"] == []
-    assert "no longer saved" in second.call("saved_files", key=key)["error"]
+    assert "no longer saved" in second.call("download_saved", key=key)["error"]
     assert "no longer saved" in second.press("Race", {"Saved run": key})["error"]
 
 

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 
 import httpx2
@@ -6,8 +7,9 @@ import pytest
 from playwright.sync_api import expect
 from tokenpace.emulator.files.assets import asset_path
 
-from tests.browser.conftest import choose, fill, lane, open_tab, press, reload, running_playground, unfold
-from tests.browser.tabs import alert, button, check_axe, control, radio, shown, tab_to
+from tests.browser.conftest import choose, drop, fill, lane, open_tab, press, reload, running_playground, unfold
+from tests.browser.tabs import alert, button, check_axe, control, delete_saved, radio, shown, tab_to
+from tests.conftest import ROOT
 from tests.server.test_process import FETCH
 
 
@@ -23,7 +25,7 @@ def ask(url, key="", **headers):
     return httpx2.post(f"{url}/v1/chat/completions", json=body, headers={"x-api-key": key} | headers, timeout=30)
 
 
-def test_the_controls_and_measure_follow_what_is_served(visit, own_playground):
+def test_the_controls_and_measure_follow_what_is_served(visit, own_playground, tmp_path):
     page = visit(own_playground, tab="measure")
     press(page, "Serve its twin")
     expect(shown(page, "Serving Twin of the recorded endpoint")).to_be_in_viewport()
@@ -35,6 +37,13 @@ def test_the_controls_and_measure_follow_what_is_served(visit, own_playground):
     elsewhere = visit(own_playground, tab="serve")
     expect(control(elsewhere, "Timing")).to_have_value(re.compile("Twin of the recorded endpoint"))
     elsewhere.close()
+
+    drop(page, shutil.copy(ROOT / "tests/formats/trace-v1.json", tmp_path / "served.json"))
+    expect(control(page, "Timing")).to_have_value(re.compile(r": served\.json$"))  # Not a second copy of it.
+    delete_saved(page, "served.json")
+    press(page, "Serve this")
+    expect(control(page, "Timing")).to_have_value("No longer saved")
+    expect(shown(page, "Serving a replay of “served.json”")).to_be_visible()
 
     choose(page, "Timing", "Recorded: an endpoint")
     press(page, "Serve this")

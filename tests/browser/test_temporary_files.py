@@ -1,8 +1,11 @@
+import shutil
 import sys
 import time
 
 import httpx2
 import pytest
+from tokenpace.emulator.records import trace
+from tokenpace.emulator.records.run import Run
 
 from benchmarks.support.processes import free_port, serving
 from tests.conftest import ROOT
@@ -28,4 +31,13 @@ def test_uploads_go_after_an_hour_and_everything_at_the_end(tmp_path):
 def test_a_download_that_cannot_be_written_is_a_warning(tmp_path, monkeypatch):
     monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "gone"))
     with pytest.warns(UserWarning, match="cannot be saved"):
-        assert offer("trace.json", lambda path: path.write_text("{}"))["visible"] is False
+        assert offer([Run()])["visible"] is False
+
+
+def test_a_download_of_more_runs_than_a_trace_holds_has_them_all(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    monkeypatch.setattr(trace, "MAX_RUNS", 2)
+    runs = [Run() for _ in range(3)]
+    shutil.unpack_archive(offer(runs)["value"], tmp_path / "parts")
+    parts = map(trace.load_trace, sorted((tmp_path / "parts").iterdir()))
+    assert [run.id for part in parts for run in part] == [run.id for run in runs]

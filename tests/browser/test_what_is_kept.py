@@ -43,14 +43,17 @@ def test_runs_outlive_a_restart_and_can_be_named_downloaded_and_deleted(visit, t
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     started = ([sys.executable, ROOT / "app.py", "--port", port], f"{url}/health")
-    with serving(*started, TOKENPACE_DATA=str(tmp_path)):
+    folders = {"TOKENPACE_DATA": str(tmp_path), "GRADIO_TEMP_DIR": str(tmp_path)}
+    with serving(*started, **folders):
         page = visit(url)
         drop(page, TRACE)
         expect_header(page, "emulate", "trace-v1.json")
         link = shared_link(page)
         open_tab_and_settle(page, "Measure")  # If a restart cut an event's stream, Gradio would reload the page.
         page.evaluate("window.stayedOpen = true")
-    with serving(*started, TOKENPACE_DATA=str(tmp_path)):
+    [left_by_the_kill] = tmp_path.glob("tokenpace-files-*")
+    with serving(*started, **folders):
+        assert not left_by_the_kill.exists()
         (tmp_path / "later.csv").write_text("ttft_ms,e2e_ms,output_tokens\n30,90,3\n")
         drop(page, tmp_path / "later.csv")
         expect(lane(page, "measure")).to_contain_text("later.csv")

@@ -1,3 +1,4 @@
+import random
 import shutil
 from typing import NamedTuple
 
@@ -104,6 +105,18 @@ def test_past_the_quota_the_oldest_go_and_the_renamed_go_last(public, clock):
             public.rename("browser", key, "Kept")
     assert [each.name for each in public.listings("browser").values()] == ["Number 4", "Number 3", "Kept"]
     assert list(public.listings("other")) == [others]
+
+
+@pytest.mark.parametrize(("limit", "browsers"), [("bytes_each", "aaa"), ("bytes_in_all", "abc")])
+def test_past_a_limit_in_bytes_the_oldest_go(path, clock, limit, browsers):
+    roomy = Quota(items_each=9, bytes_each=10**6, bytes_in_all=10**6, days=7)
+    store = Store(path, roomy._replace(**{limit: 30_000}), clock)
+    keys = []
+    for seed, browser in enumerate(browsers):
+        clock.sleep(1)
+        text = random.Random(seed).randbytes(10_000).hex()  # About 12 kB when compressed.
+        keys.append(store.add(browser, "Long", Trace([Run(text=text)], [])))
+    assert [key in store.listings(browser) for key, browser in zip(keys, browsers, strict=True)] == [False, True, True]
 
 
 def test_a_disk_that_refuses_loses_nothing_until_the_process_ends(tmp_path):

@@ -52,11 +52,9 @@ class Files:
     def _route(self, paths: Sequence[Path], tab: TabName, items: SavedItems) -> Updates:
         """Every run and profile is saved. The page then shows the last file, or the tally of all the votes."""
         updates: Updates = gr.skip()
+        votes = [path for path in paths if holds_votes(read_text(path))]
         for path in paths:
-            if holds_votes(read_text(path)):
-                updates = self._handover.send_files("votes", [each for each in paths if holds_votes(read_text(each))])
-            else:
-                updates = self._open(path, tab, items)
+            updates = self._handover.send_files("votes", votes) if path in votes else self._open(path, tab, items)
         return updates
 
     def _open(self, path: Path, tab: TabName, items: SavedItems) -> Updates:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import gradio as gr
 from starlette.requests import Request
@@ -14,17 +14,14 @@ from starlette.routing import Route
 
 from tokenpace.emulator.errors import TokenpaceError
 from tokenpace.emulator.progress import OnProgress, Progress
-from tokenpace.emulator.records.run import Run
+from tokenpace.jobs.watching import Watcher
 from tokenpace.ui.public import limits
 from tokenpace.ui.widgets import QUIET
-
-if TYPE_CHECKING:
-    from tokenpace.routing.batching.stream import Stream
 
 Result = TypeVar("Result")
 Shown = TypeVar("Shown")
 
-BATCH_S = 0.25
+_BATCH_S = 0.25
 DISPLAY_DELAY_MS = 500
 """Live lanes run this far behind, so that each batch is in the browser before it is due."""
 LONG_WORK: dict[str, Any] = {**QUIET, "concurrency_limit": 16, "concurrency_id": "long", "trigger_mode": "multiple"}
@@ -42,7 +39,6 @@ class Job:
         self.replaced = False
         self.replaces = False
         self._stopped = threading.Event()
-        self._stream: Stream | None = None
 
     @property
     def stopped(self) -> bool:
@@ -50,8 +46,6 @@ class Job:
 
     def stop(self) -> None:
         self._stopped.set()
-        if self._stream:
-            self._stream.cancel()
 
     def work(
         self, task: Callable[[OnProgress], Result], show: Callable[[Progress], Shown], finishes_on_stop: bool = False
@@ -75,22 +69,23 @@ class Job:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        while not wait([future], BATCH_S).done and (finishes_on_stop or not self.stopped):
+        while not wait([future], _BATCH_S).done and (finishes_on_stop or not self.stopped):
             if latest:
                 yield show(latest[0])
         if self.stopped and not finishes_on_stop:
             raise Stopped("Stopped.")
         return future.result()
 
-    def follow(self, stream: "Stream", show: Callable[[], Shown]) -> Generator[Shown, None, Run]:
-        """Yield at once and then for each batch, until the run ends."""
-        self._stream = stream
-        if self.stopped:
-            stream.cancel()
-        yield show()
-        while not (run := stream.wait(BATCH_S)):
-            yield show()
-        return run
+    def watch(
+        self, task: Callable[[Watcher], Result], show: Callable[[Progress], Shown], **hooks: Any
+    ) -> Generator[Shown, None, Result]:
+        """For work with real models, which is shown from its start and keeps its text after Stop."""
+
+        def watched(on_progress: OnProgress) -> Result:
+            on_progress(Progress("Getting ready"))
+            return task(Watcher(on_progress, is_stopped=self._stopped.is_set, **hooks))
+
+        return self.work(watched, show, finishes_on_stop=True)
 
 
 _jobs: dict[str, Job] = {}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from tokenpace.emulator.errors import TokenpaceError
-from tokenpace.emulator.progress import OnProgress, Progress
+from tokenpace.emulator.progress import Progress
 from tokenpace.jobs.watching import LiveRun, Watcher
 from tokenpace.reports.formatting import duration, models_label
 from tokenpace.scene.run_lanes import lane
@@ -35,15 +35,11 @@ class LiveView:
     ) -> Generator[Scene, None, Result]:
         """Shows the job's progress and its preview, and from the start of its run whatever `show_run` makes."""
 
-        def watched(on_progress: OnProgress) -> Result:
-            on_progress(Progress("Getting ready"))
-            return task(Watcher(on_progress, self._note_preview, self._note_run, lambda: self.job.stopped))
-
         def show(progress: Progress) -> Scene:
             return show_run(self._live) if show_run and self._live else self.progress(progress)
 
         yield self._base
-        return (yield from self.job.work(watched, show, finishes_on_stop=True))
+        return (yield from self.job.watch(task, show, on_preview=self._note_preview, on_run=self._note_run))
 
     def progress(self, progress: Progress) -> Scene:
         return (self._preview_scene(self._preview) if self._preview else self._base).changed(progress=progress)

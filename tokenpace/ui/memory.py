@@ -82,7 +82,7 @@ class BrowserMemory:
 
     def _restored(self, field: Component, value: Any, items: SavedItems) -> Updates:
         """A choice that is no longer offered leaves the default."""
-        if isinstance(field, gr.Dropdown) and self._menus.lists(field):
+        if isinstance(field, gr.Dropdown) and field in self._menus.dropdowns:
             return self._menus.select(field, items, value) if self._menus.offers(field, items, value) else {}
         is_choice = isinstance(field, gr.Radio | gr.Dropdown) and not getattr(field, "allow_custom_value", False)
         if is_choice and value not in [choice for _, choice in field.choices]:  # type: ignore[attr-defined]

@@ -48,10 +48,6 @@ class Playground:
     def routers(self) -> list[str]:
         return list(dict.fromkeys(["mlp", *RULES, self.router]))
 
-    def check_offered(self, name: str, offered: list[str]) -> None:
-        if self.public:
-            _check_offered(name, offered)
-
     def check_setup(self, setup: Setup) -> None:
         if self.public:
             check_public_setup(setup, self.models)
@@ -59,8 +55,8 @@ class Playground:
     def check_generation(self, generation: Generation, prompts: Iterable[str]) -> None:
         if not self.public:
             return
-        self.check_offered(generation.routing.router, self.routers)
-        self.check_offered(generation.models.large, [pair.large for pair in offered_pairs(self.models)])
+        _check_offered(generation.routing.router, self.routers)
+        _check_offered(generation.models.large, [pair.large for pair in offered_pairs(self.models)])
         if generation.models not in offered_pairs(self.models) or generation.drafting.head:
             raise InputError("This playground runs its own models as they are. Run your own to choose others.")
         limits.check_size(generation.sampling.max_tokens, limits.REPLY_TOKENS, "tokens in a reply")

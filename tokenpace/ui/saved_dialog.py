@@ -4,13 +4,10 @@ import re
 
 import gradio as gr
 
-from tokenpace.emulator.files.writing import write_atomically
-from tokenpace.emulator.records.trace import trace_parts
-from tokenpace.emulator.timing.profile import Profile, profile_json
 from tokenpace.emulator.validation import Text
 from tokenpace.store.database import disk_lasts
 from tokenpace.store.saved import MAX_NAME_CHARACTERS, Store
-from tokenpace.ui.downloads import download_path
+from tokenpace.ui.downloads import download_of
 from tokenpace.ui.page_calls import Answer, PageCall, server_function
 from tokenpace.ui.playground import Playground
 from tokenpace.ui.saved_items import describe_kind
@@ -29,7 +26,7 @@ class RenameCall(ItemCall):
 def add_saved_dialog(playground: Playground) -> None:
     """Call once every tab has been built."""
     menus = playground.menus
-    functions = [server_function(playground, each) for each in (list_saved, rename_saved, delete_saved, saved_files)]
+    functions = [server_function(playground, each) for each in (list_saved, rename_saved, delete_saved, download_saved)]
     options = mounted("saved", longest_name=MAX_NAME_CHARACTERS)
     dialog = gr.HTML(html_template="<div></div>", server_functions=functions, **options)
     dialog.submit(menus.refreshed, menus.state, menus.dropdowns, **QUIET)
@@ -54,17 +51,10 @@ def delete_saved(playground: Playground, call: ItemCall) -> Answer:
     return {}
 
 
-def saved_files(playground: Playground, call: ItemCall) -> Answer:
-    """One file, unless the runs are more than a trace may hold."""
+def download_saved(playground: Playground, call: ItemCall) -> Answer:
     items = playground.menus.items_of(call.browser)
-    item = items.get(call.key)
-    contents = [profile_json(item).encode()] if isinstance(item, Profile) else trace_parts(item, items.turns(call.key))
     stem = "-".join(re.findall(r"\w+", items.name(call.key).removesuffix(".json")))[:50] or "saved"
-    paths = []
-    for number, content in enumerate(contents, 1):
-        paths.append(download_path(f"{stem}-{number}.json" if len(contents) > 1 else f"{stem}.json"))
-        write_atomically(paths[-1], content)
-    return {"paths": [str(path) for path in paths]}
+    return {"path": str(download_of(stem, items.content(call.key)))}
 
 
 def _terms(store: Store) -> str:

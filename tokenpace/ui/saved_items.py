@@ -94,13 +94,17 @@ class SavedItems:
             runs[0].notes = [ONLY_CALLS, *runs[0].notes]
         return self.add(path.name, runs, turns, path.name)
 
+    def content(self, key: str) -> Content:
+        shipped = _shipped().get(key)
+        return shipped[1] if shipped else self.store.get(self.browser, key)
+
     def get(self, key: str) -> Item:
-        content = self._content(key)
+        content = self.content(key)
         return content if isinstance(content, Profile) else content.runs
 
     def turns(self, key: str) -> Sequence[Turn]:
         listing = self._listing(key)
-        content = self._content(key) if listing and listing.turn_count else None
+        content = self.content(key) if listing and listing.turn_count else None
         return content.turns if isinstance(content, Trace) else ()
 
     def __contains__(self, key: str) -> bool:
@@ -151,10 +155,6 @@ class SavedItems:
             raise InputError(GONE)
         return listing
 
-    def _content(self, key: str) -> Content:
-        shipped = _shipped().get(key)
-        return shipped[1] if shipped else self.store.get(self.browser, key)
-
 
 def describe_kind(listing: Listing) -> str:
     if listing.kind == "profile":
@@ -168,6 +168,12 @@ def _label(listing: Listing) -> str:
     return f"{describe_kind(listing)}: {listing.name}" if listing.saved_at else listing.name
 
 
+def with_held(choices: Choices, held: list[str], items: SavedItems) -> Choices:
+    """A menu must show what it holds, even where that is no longer offered."""
+    unlisted = sorted(set(held) - {key for _, key in choices})
+    return [*((items.label(key) if key in items else "No longer saved", key) for key in unlisted), *choices]
+
+
 class SavedItemMenus:
     """Keeps every dropdown that lists the saved items up to date. An event that adds one must output `state`."""
 
@@ -175,7 +181,6 @@ class SavedItemMenus:
         self.store = store
         self.state = gr.State()
         """The window's `SavedItems`. `sessions.py` makes it again after a restart."""
-        self.ids: set[int] = set()
         self._choices: dict[gr.Dropdown, Callable[[SavedItems], Choices]] = {}
 
     def items_of(self, browser: BrowserId) -> SavedItems:
@@ -191,14 +196,10 @@ class SavedItemMenus:
             choices(SavedItems(self.store, "nobody")), value=value or first[0][1], interactive=True, **options
         )
         self._choices[menu] = choices
-        self.ids.add(menu._id)
         return menu
 
     def select(self, menu: gr.Dropdown, items: SavedItems, key: str) -> Updates:
-        return {menu: gr.update(choices=self._choices[menu](items), value=key)}
-
-    def lists(self, menu: gr.Dropdown) -> bool:
-        return menu in self._choices
+        return {menu: gr.update(choices=with_held(self._choices[menu](items), [key], items), value=key)}
 
     def offers(self, menu: gr.Dropdown, items: SavedItems, key: str) -> bool:
         return any(key == offered for _, offered in self._choices[menu](items))

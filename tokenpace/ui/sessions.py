@@ -22,13 +22,14 @@ class _Session(SessionState):
         super().__init__(cast(Blocks, SimpleNamespace(default_config=page.default_config, blocks={})))
         vars(self.blocks_config)["config_for_block"] = lambda *_: {}
         self._menus = menus
+        self._menu_ids = {menu._id for menu in menus.dropdowns}
         self._window = window
 
     def __getitem__(self, key: int) -> Any:
         if key == self._menus.state._id and key not in self.state_data:
             self.state_data[key] = SavedItems(self._menus.store, window=self._window)
         found = super().__getitem__(key)
-        if key in self._menus.ids:
+        if key in self._menu_ids:
             # The store judges a choice. Gradio knows only those that it has offered since it started.
             found.preprocess = lambda chosen: str(chosen or "")
         return found

@@ -7,6 +7,7 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
+from tokenpace.emulator.client.endpoint import API_NAMES
 from tokenpace.emulator.errors import TokenpaceError
 from tokenpace.scene.scene import Scene
 from tokenpace.ui.scripts import mounted
@@ -58,14 +59,33 @@ def copyable(caption: str, text: str = "", one_line: bool = False) -> gr.HTML:
     return gr.HTML(text, html_template=template, **mounted("copyable"))
 
 
+def api_menu(label: str) -> gr.Dropdown:
+    choices = [("As the URL shows", ""), *((name, api) for api, name in API_NAMES.items())]
+    return gr.Dropdown(choices, value="", label=label)
+
+
 class Controls(dict[str, Component]):
     """Components under the names of the settings that they edit."""
 
     def read(self, values: Values) -> dict[str, Any]:
         return {name: values[component] for name, component in self.items()}
 
-    def show(self, settings: Any) -> Updates:
-        return {component: gr.update(value=getattr(settings, name)) for name, component in self.items()}
+    def typed(self, values: Values) -> dict[str, str | None]:
+        """Of text boxes and menus. One that is empty gives None."""
+        return {name: typed(text) for name, text in self.read(values).items()}
+
+
+def typed(text: object) -> str | None:
+    return str(text or "").strip() or None
+
+
+def visibility(parts: Mapping[Any, object]) -> Updates:
+    """Shows each part whose value is true, and hides the rest."""
+    return {part: gr.update(visible=bool(is_shown)) for part, is_shown in parts.items()}
+
+
+def hidden(*parts: Any) -> Updates:
+    return visibility(dict.fromkeys(parts, False))
 
 
 @contextmanager

@@ -30,9 +30,15 @@ class Sides:
         with section("Use a saved run or profile"):
             with gr.Row(elem_classes="tp-fields"):
                 self.real = menus.dropdown(
-                    [], value=RECORDED_MEASUREMENT, label="Saved run", info="Race sets it in the first lane."
+                    [],
+                    value=RECORDED_MEASUREMENT,
+                    label="Saved run",
+                    info="Race sets it in the first lane.",
+                    min_width=240,
                 )
-                self.twin = menus.dropdown(twins, label="Emulated lane", info="For Race, and for Run above.")
+                self.twin = menus.dropdown(
+                    twins, label="Emulated lane", info="For Race, and for Run above.", min_width=240
+                )
             with gr.Row(visible=False, elem_classes="tp-fields") as self._slider_box:
                 self._sliders = Controls(
                     ttft_ms=open_slider("Wait for the first word (TTFT, ms)", 200, 0, 5000, 10),

@@ -8,10 +8,9 @@ import gradio as gr
 
 from tokenpace.emulator.analysis.compare import typical_run
 from tokenpace.emulator.errors import TokenpaceError
-from tokenpace.emulator.records.trace import save_trace
 from tokenpace.emulator.text.prompts import DEFAULT_PROMPT
 from tokenpace.emulator.timing.fit import fit
-from tokenpace.emulator.timing.profile import Profile, save_profile
+from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.timing.schedule import expected_metrics, token_times
 from tokenpace.emulator.timing.twin import standing_for
 from tokenpace.jobs.compare import CompareRequest, compare_live, compare_saved, with_noise_floor
@@ -42,11 +41,10 @@ from tokenpace.ui.live import LiveView, failure, live_notes
 from tokenpace.ui.memory import OPENING
 from tokenpace.ui.playground import Playground
 from tokenpace.ui.saved_items import SavedItems
-from tokenpace.ui.stage import Shown, Stage, at_rest
-from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, hint, section
+from tokenpace.ui.stage import Handler, Shown, Stage, at_rest
+from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, hidden, hint, section
 
 _NAME = "compare"
-_LANE = "pace"
 _EMPTY = [lane("real", "Real"), lane("twin", "Emulated")]
 _PACED_TOKENS = 200
 _NEEDS_A_TWIN = "It has no twin yet. Under “Use a saved run or profile”, choose one and press Race."
@@ -55,7 +53,7 @@ _NEEDS_A_TWIN = "It has no twin yet. Under “Use a saved run or profile”, cho
 class _LastRace(NamedTuple):
     compared: Compared
     keys: list[str]
-    """Of its runs, in the store."""
+    """Of what raced, in the store. Deleting one of those deletes this too."""
     profile: Profile | None = None
 
 
@@ -68,7 +66,7 @@ class CompareTab:
         self._items = playground.menus.state
         self._opening = _LastRace(recorded_comparison(), [])
         with gr.Column(elem_classes=["tp-tab", "tp-compare"]):
-            self._stage = Stage(_NAME, self._opening.compared.scene)
+            self._stage = Stage(playground, _NAME, self._opening.compared.scene)
             asked = self._opening.compared.scene.lanes[0].prompt or DEFAULT_PROMPT
             self._form = GenerationForm(playground, "compare", "Run", asked)
             self._twin_notice = hint()
@@ -102,14 +100,14 @@ class CompareTab:
         self._send.click(self._send_profile, items, playground.handover.outputs, **QUIET)
 
         inputs = {*form.inputs, *own.values(), self._recalibrate, items, playground.memory.link}
-        starts = [form.button.click, form.fields["prompt"].submit]  # type: ignore[attr-defined]
-        gr.on(starts, self._run, inputs, [*shown, items], **LONG_WORK)
-        self._all_modes.click(self._run_all_modes, inputs, [*shown, items], **LONG_WORK)
-        sides.button.click(self._race, inputs, [*shown, items], **LONG_WORK)
-        arrived = playground.handover.receive("compare", self._select, [sides.real, sides.twin])
-        arrived.success(self._show_arrival, inputs, [*shown, items], **LONG_WORK)
+        job: dict[str, Any] = {"inputs": inputs, "outputs": [*shown, items], **LONG_WORK}
+        self._run = self._handler(self._live)
+        gr.on(form.starts, self._run, **job)
+        self._all_modes.click(self._handler(self._in_turn, [lane(mode, mode.title()) for mode in MODES]), **job)
+        sides.button.click(self._handler(self._saved), **job)
+        playground.handover.receive("compare", self._select, [sides.real, sides.twin]).success(self._arrive, **job)
         paced = playground.handover.receive("pace", self._hold_pace, form.outputs)
-        paced.success(self._run_beside_lane, inputs, [*shown, items], **LONG_WORK)
+        paced.success(self._handler(self._beside_lane), **job)
 
         laid_out = [*sides.layout_outputs, self._twin_notice]
         choices = [sides.real, sides.twin, items]
@@ -129,9 +127,8 @@ class CompareTab:
             return menus.select(sides.twin, items, key)
         return menus.select(sides.real, items, key) | menus.select(sides.twin, items, OWN)
 
-    def _hold_pace(self, profile: Profile, items: SavedItems) -> Updates:
+    def _hold_pace(self, profile: Profile, _: SavedItems) -> Updates:
         pace = expected_metrics(profile, profile.thinking_tokens + _PACED_TOKENS, 0).tokens_per_s or 0
-        items.sent[_LANE] = profile
         return self._form.hold_pace(float(f"{pace:.3g}"))
 
     def _last(self, items: SavedItems) -> _LastRace:
@@ -154,24 +151,13 @@ class CompareTab:
         return self._playground.handover.send("emulate", items.add(profile.name, profile)) if profile else gr.skip()
 
     def _offer(self, result: _LastRace, items: SavedItems) -> Updates:
-        offered = self._no_actions() | {self._untold: gr.update(visible=bool(result.compared.with_untold))}
+        offered = hidden(*self._actions) | {self._untold: gr.update(visible=bool(result.compared.with_untold))}
         if runs := [run for key in result.keys if items.holds_runs(key) for run in runs_of(items.get(key))]:
-            offered[self._save_trace] = offer("trace.json", partial(save_trace, runs))
+            offered[self._save_trace] = offer(runs)
         if result.profile:
             offered[self._send] = gr.update(visible=True)
-            offered[self._save_profile] = offer("profile.json", partial(save_profile, result.profile))
+            offered[self._save_profile] = offer(result.profile)
         return offered
-
-    def _no_actions(self) -> Updates:
-        return {action: gr.update(visible=False) for action in self._actions}
-
-    def _run(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        yield from self._follow(self._live, _EMPTY, values, request)
-
-    def _run_beside_lane(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        """Emulate's lane is beside this one run only. The next Run gets its own twin."""
-        work = partial(self._live, lane_profile=values[self._items].sent[_LANE])
-        yield from self._follow(work, _EMPTY, values, request)
 
     def _resume(self, values: Values, request: gr.Request) -> Iterator[Any]:
         """As the page opens, a link's run starts, or else the last result comes back."""
@@ -182,23 +168,15 @@ class CompareTab:
             layout = self._layout(values[self._sides.real], values[self._sides.twin], items)
             yield layout | self._show_again(items, values[self._untold])
 
-    def _run_all_modes(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        yield from self._follow(self._in_turn, [lane(mode, mode.title()) for mode in MODES], values, request)
-
-    def _race(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        yield from self._follow(self._saved, _EMPTY, values, request)
-
-    def _show_arrival(self, values: Values, request: gr.Request) -> Iterator[Any]:
+    def _arrive(self, values: Values, request: gr.Request) -> Iterator[Any]:
         items: SavedItems = values[self._items]
         if items.holds_runs(items.sent[_NAME]):
-            yield from self._follow(self._arrived, _EMPTY, values, request)
+            yield from self._handler(self._arrived)(values, request)
         else:
             yield gr.skip()  # A profile waits in the emulated lane's menu, for Run or Race.
 
-    def _follow(self, work: _Work, empty: list[Lane], values: Values, request: gr.Request) -> Iterator[Any]:
-        items: SavedItems = values[self._items]
-
-        def updates(job: Job) -> Iterator[Shown]:
+    def _handler(self, work: _Work, empty: list[Lane] = _EMPTY) -> Handler:
+        def updates(values: Values, items: SavedItems, job: Job) -> Iterator[Shown]:
             for shown in work(values, LiveView(job, empty)):
                 if not isinstance(shown, _LastRace):
                     yield shown
@@ -206,18 +184,22 @@ class CompareTab:
                     items.keep_result(_NAME, shown)
                     yield {self._stage.player: shown.compared.shown(values[self._untold])} | self._offer(shown, items)
 
-        def on_error(error: TokenpaceError) -> Updates:
+        def on_error(error: TokenpaceError, items: SavedItems) -> Updates:
             last = items.last_result(_NAME, _LastRace)
-            actions = self._offer(last, items) if last else self._no_actions()
+            actions = self._offer(last, items) if last else hidden(*self._actions)
             return {self._stage.player: failure(error, empty, keeps_last=bool(last))} | actions
 
-        yield from self._stage.feed(request, updates, on_error, self._playground.public)
+        return self._stage.handler(updates, on_error)
+
+    def _beside_lane(self, values: Values, view: LiveView) -> Iterator[Shown | _LastRace]:
+        """Emulate's lane is beside this one run only. The next Run gets its own twin."""
+        return self._live(values, view, values[self._items].sent["pace"])
 
     def _live(self, values: Values, view: LiveView, lane_profile: Profile | None = None) -> Iterator[Shown | _LastRace]:
         asked = self._form.read(values)
         again = values[self._recalibrate] and not self._playground.public
         request = CompareRequest(asked, lane_profile or self._sides.for_a_new_run(values), again)
-        yield self._no_actions()
+        yield hidden(*self._actions)
         show_run = partial(_racing, view, asked.prompt, values[self._untold], [])
         report = yield from view.watch(partial(compare_live, request), show_run)
         key = values[self._items].add(run_name(report.run, *asked), [report.run])
@@ -225,7 +207,7 @@ class CompareTab:
         yield first
         if values[self._rerun] and report.comparison:
             waiting = first.compared.shown(values[self._untold])
-            yield {self._untold: gr.update(visible=False)}
+            yield hidden(self._untold)
             yield waiting.changed(notes=[*waiting.notes, "Running it again, for the noise floor…"])
             watcher = Watcher(is_stopped=lambda: view.job.stopped)
             report = yield from view.job.work(
@@ -236,7 +218,7 @@ class CompareTab:
     def _in_turn(self, values: Values, view: LiveView) -> Iterator[Shown | _LastRace]:
         asked = [self._form.read(values, mode) for mode in MODES]
         request = RaceRequest(asked[0].prompt, [each.generation for each in asked])
-        yield self._no_actions()
+        yield hidden(*self._actions)
         runs = yield from view.watch(partial(race_modes, request))
         keys = [values[self._items].add(run_name(run, *each), [run]) for run, each in zip(runs, asked, strict=True)]
         yield _LastRace(Compared(all_modes_scene(runs)), keys)
@@ -248,9 +230,9 @@ class CompareTab:
         runs = runs_of(first)
         second = self._sides.for_saved_runs(values, runs)
         if isinstance(second, list) or (isinstance(second, Profile) and isinstance(first, Profile)):
-            yield _LastRace(against_runs(runs, runs_of(second)), [])
+            yield _LastRace(against_runs(runs, runs_of(second)), list(dict.fromkeys([key, values[self._sides.twin]])))
             return
-        yield self._no_actions()
+        yield hidden(*self._actions)
         report = yield from view.watch(lambda watcher: compare_saved(runs, second, watcher.on_progress))
         profile = report.profile if second else fit(runs, f"Twin of {items.name(key)}")
         yield _LastRace(saved_comparison(report), [key], standing_for(profile, report.run))

@@ -16,7 +16,7 @@ from tokenpace.ui.emulate.recordings import opening_part, recording_parts
 from tokenpace.ui.emulate.resolving import LaneError, resolve_draft
 from tokenpace.ui.page_calls import Answer, PageCall
 from tokenpace.ui.playground import Playground, is_on
-from tokenpace.ui.saved_items import Choices, SavedItems
+from tokenpace.ui.saved_items import SavedItems, with_held
 
 
 class DraftCall(PageCall):
@@ -79,12 +79,6 @@ def _depends_on_prompt(lane: LaneSetup) -> bool:
     return not lane.run and bool(profile.prefill_tps or profile.prefill_curve_ms or profile.context_tpot_ms)
 
 
-def _with_held(choices: Choices, held: list[str], items: SavedItems) -> Choices:
-    """A menu must show what its lane holds, even where that is no longer offered."""
-    unlisted = sorted(set(held) - {key for _, key in choices})
-    return [*((items.label(key) if key in items else "No longer saved", key) for key in unlisted), *choices]
-
-
 def _menus(items: SavedItems, draft: Draft) -> Answer:
     """What the draft may choose among. Only a profile can time turns."""
     held = [lane.saved for lane in draft.lanes if lane.source == "saved"]
@@ -92,8 +86,8 @@ def _menus(items: SavedItems, draft: Draft) -> Answer:
     offered = items.choices(lambda listing: draft.plays == "text" or listing.kind == "profile")
     parts = recording_parts(items.turns(draft.recording) if draft.plays == "recording" else [])
     return {
-        "saved": _with_held(offered, held, items),
-        "recordings": _with_held(items.recordings(), traces, items),
+        "saved": with_held(offered, held, items),
+        "recordings": with_held(items.recordings(), traces, items),
         "gone": any(key not in items for key in (*held, *traces)),
         "parts": [(part.label, key) for key, part in parts.items()],
         "opening_part": opening_part(parts),

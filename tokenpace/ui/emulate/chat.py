@@ -1,6 +1,7 @@
 """The chat prototype's replies, which come under the first lane's timing. The browser keeps the conversation."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import Field
@@ -9,8 +10,8 @@ from tokenpace.emulator.errors import InputError, TokenpaceError
 from tokenpace.emulator.records.event import Event
 from tokenpace.emulator.turns.script import Script, load_script
 from tokenpace.emulator.validation import Text, validate
-from tokenpace.jobs.loading import load_engine
-from tokenpace.routing.settings import Generation, Sampling, check_prompt
+from tokenpace.jobs.chat import ChatRequest, Reply, chat
+from tokenpace.routing.settings import Generation, Sampling
 from tokenpace.scene.run_lanes import lane
 from tokenpace.scene.scene import Lane, LaneStatus, Scene
 from tokenpace.setup.setup import Setup
@@ -69,51 +70,25 @@ def _generation(playground: Playground) -> Generation:
 def _from_model(
     playground: Playground, job: Job, setup: Setup, turn: ChatCall, slots: Sequence[Event]
 ) -> Iterator[Scene]:
-    check_prompt(turn.prompt)
     texts = [text for exchange in turn.history[-_REMEMBERED_TURNS:] for text in exchange] + [turn.prompt]
     if playground.public:
         check_prompts(texts)
-    # The browser asks again if it hears nothing.
-    yield _scene(setup, turn, [], "running").changed(job=job.id)
-    engine = yield from job.work(
-        lambda on_progress: load_engine(_generation(playground), on_progress),
-        lambda progress: _scene(setup, turn, [], "running").changed(job=job.id, progress=progress),
-    )
-    messages = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
-    # The oldest turns give way when the context is full.
-    room = engine.models["small"].backend.context_tokens - _REPLY_TOKENS
-    while len(messages) > 1 and len(engine.encode(messages)) > room:
-        del messages[:2]
-    stream = engine.start(messages, reuses_prefix=not playground.public)
+    waiting = _scene(setup, turn, [], "running").changed(job=job.id)
+    begun: list[Reply] = []
 
     def so_far(status: LaneStatus) -> Scene:
-        events, late_ms = _slowed(list(stream.events), slots, engine.load_ms, status != "running")
+        events, late_ms = begun[0].slowed(slots, ended=status != "running")
         behind = [f"The model fell {late_ms / 1000:.1f} s behind the lane's pace."] if late_ms > _LATE_MS else []
         return _scene(setup, turn, events, status).changed(job=job.id, notes=behind)
 
-    run = yield from job.follow(stream, lambda: so_far("running"))
-    run.raise_if_failed()
+    yield waiting  # The browser asks again if it hears nothing.
+    run = yield from job.watch(
+        partial(chat, ChatRequest(texts, _generation(playground), not playground.public), begun.append),
+        lambda progress: so_far("running") if begun else waiting.changed(progress=progress),
+    )
     ended = so_far(run.status)
     cut = [f"The reply was cut at {_REPLY_TOKENS} tokens."] if run.finish_reason == "length" else []
     yield ended.changed(notes=[*ended.notes, *cut])
-
-
-def _slowed(real: list[Event], slots: Sequence[Event], head_start_ms: float, ended: bool) -> tuple[list[Event], float]:
-    """The real tokens in the profile's slots, never before they existed; and how late that made the worst."""
-    events: list[Event] = []
-    late_ms = 0.0
-    for slot in slots:
-        update: dict[str, object] = {}
-        t_ms = max(slot.t_ms, events[-1].t_ms if events else 0)
-        if slot.channel == "answer":
-            if not real or (len(real) < slot.tokens and not ended):
-                break
-            taken, real = real[: slot.tokens], real[slot.tokens :]
-            t_ms = max(t_ms, taken[-1].t_ms + head_start_ms)
-            update = {"text": "".join(event.text for event in taken), "tokens": len(taken)}
-        late_ms = max(late_ms, t_ms - slot.t_ms)
-        events.append(slot.model_copy(update={**update, "t_ms": t_ms}))
-    return events, late_ms
 
 
 def _scene(setup: Setup, turn: ChatCall, events: Sequence[Event], status: LaneStatus) -> Scene:

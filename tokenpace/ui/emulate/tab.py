@@ -26,8 +26,9 @@ from tokenpace.study.votes import read_votes
 from tokenpace.ui.emulate import blind, calls, chat, conversations, hardware, hosted, verdicts
 from tokenpace.ui.emulate.draft import LaneDraft
 from tokenpace.ui.emulate.examples import examples
-from tokenpace.ui.emulate.export import Export, make_file
-from tokenpace.ui.emulate.voice import add_voice_relay
+from tokenpace.ui.emulate.export import make_file
+from tokenpace.ui.emulate.relays import add_job_relay
+from tokenpace.ui.emulate.voice import make_clips
 from tokenpace.ui.jobs import LONG_WORK, job_for, unless_replaced
 from tokenpace.ui.page_calls import server_function
 from tokenpace.ui.playground import Playground
@@ -63,12 +64,11 @@ class EmulateTab:
             html_template="<div></div>", server_functions=functions, **mounted("emulate/tab", **_options(playground))
         )
         self._chat = unseen("relay", name="chat")
-        self._export = unseen("relay", name="export")
         self._arrivals = unseen("relay", name="arrivals")
         self._chat.submit(self._reply, None, self._chat, **LONG_WORK)
-        self._export.submit(self._make_file, None, self._export, **LONG_WORK)
         unseen("relay", name="pace").submit(self._send_pace, None, playground.handover.outputs, **QUIET)
-        add_voice_relay(playground)
+        add_job_relay(playground, "export", make_file)
+        add_job_relay(playground, "voice", make_clips)
         playground.handover.receive("emulate", self._receive_item, [self._arrivals])
         playground.handover.receive("votes", self._receive_votes, [self._arrivals])
         playground.handover.receive("script", self._receive_script, [self._arrivals])
@@ -84,16 +84,6 @@ class EmulateTab:
                     yield {self._chat: scene}
         except gr.Error as refusal:
             yield {self._chat: chat.failure(turn, refusal.message)}
-
-    def _make_file(self, sent: gr.EventData, request: gr.Request) -> Iterator[str]:
-        with errors_as_toasts():
-            call = validate(Export, sent.content)
-        try:
-            with job_for(request, "export", self._playground.public) as job:
-                for answer in unless_replaced(job, make_file(self._playground, job, call)):
-                    yield packed({"id": call.id} | answer)
-        except gr.Error as refusal:
-            yield packed({"id": call.id, "error": refusal.message})
 
     def _send_pace(self, sent: gr.EventData) -> Updates:
         with errors_as_toasts():

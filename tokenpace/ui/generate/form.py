@@ -26,7 +26,7 @@ from tokenpace.ui.memory import OPENING
 from tokenpace.ui.playground import Playground, is_on
 from tokenpace.ui.public import limits
 from tokenpace.ui.scripts import calling
-from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, hint, open_slider, section
+from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, hint, open_slider, section, visibility
 
 _AUTOMATIC = "auto"
 _MODES = ("small", "routed", "speculative", "large")
@@ -82,6 +82,7 @@ class GenerationForm:
             if name == "compare":
                 fields["mode"] = mode_choice("routed", ("Dial", DIAL), show_label=False, container=False, scale=0)
             self.button = gr.Button(button, variant="primary", scale=0, min_width=110, interactive=self.can_run)
+        self.starts = [self.button.click, *_events([fields["prompt"]], "submit")]
         with gr.Row(visible=name == "generate", elem_classes="tp-dial") as self._dial:
             fields["quality"] = open_slider("From fastest (0) to best (1)", DEFAULT_QUALITY, 0, 1, 0.05)
             fields["target_tps"] = open_slider("Pace to hold (tokens a second)", 20, 1, 100, visible=False)
@@ -250,8 +251,7 @@ class GenerationForm:
             self._server_box: not playground.public and "://" in large,
         }
         is_a_pair = small == playground.models.small and large in (playground.models.large, LIGHT_LARGE_MODEL)
-        shown: Updates = {part: gr.update(visible=bool(each)) for part, each in visible.items()}
-        return shown | {self._pair: large if is_a_pair else None}
+        return visibility(visible) | {self._pair: large if is_a_pair else None}
 
     def _generation(self, values: Values, mode: Mode | None = None) -> Generation:
         playground = self._playground
@@ -316,7 +316,7 @@ def _about(generation: Generation) -> str:
     return _ABOUT_MODES[generation.mode]
 
 
-def _events(components: Any, kind: Literal["change", "input"]) -> list[Any]:
+def _events(components: Any, kind: Literal["change", "input", "submit"]) -> list[Any]:
     return [getattr(component, kind) for component in components]
 
 

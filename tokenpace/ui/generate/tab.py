@@ -8,7 +8,6 @@ import gradio as gr
 
 from tokenpace.emulator.errors import TokenpaceError
 from tokenpace.emulator.records.run import Run
-from tokenpace.emulator.records.trace import save_trace
 from tokenpace.emulator.text.prompts import DEFAULT_PROMPT
 from tokenpace.jobs.generate import generate
 from tokenpace.jobs.watching import LiveRun
@@ -28,7 +27,7 @@ from tokenpace.ui.live import LiveView, failure, live_notes
 from tokenpace.ui.playground import Playground
 from tokenpace.ui.saved_items import SavedItems
 from tokenpace.ui.stage import Shown, Stage, at_rest
-from tokenpace.ui.widgets import Updates, Values, player, section
+from tokenpace.ui.widgets import Updates, Values, hidden, player, section
 
 _NAME = "generate"
 _EMPTY = [lane(_NAME, "Real")]
@@ -43,7 +42,7 @@ class GenerateTab:
     def __init__(self, playground: Playground, tab: gr.Tab) -> None:
         self._playground = playground
         with gr.Column(elem_classes=["tp-tab", "tp-generate"]):
-            self._stage = Stage(_NAME, _recorded_scene())
+            self._stage = Stage(playground, _NAME, _recorded_scene())
             self._form = form = GenerationForm(playground, "generate", "Generate", DEFAULT_PROMPT)
             with gr.Row(elem_classes="tp-next"):
                 self._save = gr.DownloadButton("Save the trace", size="md", visible=False)
@@ -57,33 +56,25 @@ class GenerateTab:
         items = playground.menus.state
         restored = playground.memory.keep(_NAME, {**form.fields, **what_if.fields, "streaming": self._streaming})
         opened = form.connect(tab, restored)
-        outputs = [self._stage.player, self._save]
-        starts = [form.button.click, form.fields["prompt"].submit]  # type: ignore[attr-defined]
+        outputs = [self._stage.player, self._save, items]
+        self._generate = self._stage.handler(self._run, self._failed)
         inputs = {*form.inputs, self._streaming, items, playground.memory.link}
-        gr.on(starts, self._generate, inputs, [*outputs, items], **LONG_WORK)
-        opened.success(self._resume, inputs, [*outputs, items], **LONG_WORK)
-
-    def _show_again(self, items: SavedItems) -> Any:
-        if not (result := items.last_result(_NAME, _LastRun)):
-            return gr.skip()
-        return {self._stage.player: at_rest(result.scene).packed()} | self._offer(result.run)
+        gr.on(form.starts, self._generate, inputs, outputs, **LONG_WORK)
+        opened.success(self._resume, inputs, outputs, **LONG_WORK)
 
     def _resume(self, values: Values, request: gr.Request) -> Iterator[Any]:
         """As the page opens, a link's run starts, or else the last result comes back."""
         if self._form.is_autoplay(values):
             yield from self._generate(values, request)
+        elif last := values[self._playground.menus.state].last_result(_NAME, _LastRun):
+            yield {self._stage.player: at_rest(last.scene).packed(), self._save: offer([last.run])}
         else:
-            yield self._show_again(values[self._playground.menus.state])
+            yield gr.skip()
 
-    def _generate(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        items: SavedItems = values[self._playground.menus.state]
-
-        def on_error(error: TokenpaceError) -> Updates:
-            last = items.last_result(_NAME, _LastRun)
-            shown = {self._stage.player: failure(error, _EMPTY, keeps_last=bool(last))}
-            return shown | self._offer(last.run) if last else shown
-
-        yield from self._stage.feed(request, partial(self._run, values, items), on_error, self._playground.public)
+    def _failed(self, error: TokenpaceError, items: SavedItems) -> Updates:
+        last = items.last_result(_NAME, _LastRun)
+        shown: Updates = {self._stage.player: failure(error, _EMPTY, keeps_last=bool(last))}
+        return shown | {self._save: offer([last.run])} if last else shown
 
     def _run(self, values: Values, items: SavedItems, job: Job) -> Iterator[Shown]:
         asked = self._form.read(values)
@@ -94,17 +85,14 @@ class GenerateTab:
             shown = running_lane(_NAME, live.stream.so_far(), asked.prompt).changed(policy=policy)
             return view.playing([shown], live.stream.request.elapsed_ms())
 
-        yield {self._save: gr.update(visible=False)}
+        yield hidden(self._save)
         run, load_ms = yield from view.watch(partial(generate, asked), show_run)
         items.add(run_name(run, *asked), [run])
         played = view.playing([real_lane(_NAME, run, asked.prompt).changed(policy=policy)])
         scene = with_generation_report(played, run, live_notes(load_ms))
         if not job.replaced:
             items.keep_result(_NAME, _LastRun(run, scene))
-        yield {self._stage.player: scene} | self._offer(run)
-
-    def _offer(self, run: Run) -> Updates:
-        return {self._save: offer("trace.json", partial(save_trace, [run]))}
+        yield {self._stage.player: scene, self._save: offer([run])}
 
 
 def _recorded_scene() -> Scene:

@@ -56,10 +56,8 @@ class WhatIfPanel:
                 _, key = items.choices(_has_decisions)[0]
             runs = cast(list[Run], items.get(key))  # The menu offers nothing else.
             speeds = {role: items.get(key) for role, key in self._speeds.read(values).items() if key != _AS_IT_RAN}
-            given = {
-                name: typed for name, value in self._prices.read(values).items() if (typed := str(value or "").strip())
-            }
-            scenario = Scenario.checked(**speeds, **self._settings.read(values), **given)
+            prices = {name: price for name, price in self._prices.typed(values).items() if price}
+            scenario = Scenario.checked(**speeds, **self._settings.read(values), **prices)
             return what_if_scene(retime(runs, scenario)).packed()
         except TokenpaceError as error:
             return Scene(error=str(error)).packed()

@@ -8,7 +8,7 @@ import gradio as gr
 from gradio.events import Dependency
 
 from tokenpace.emulator.analysis.load import Limits
-from tokenpace.emulator.client.endpoint import API_NAMES, KEY_VARIABLE, Endpoint, key_from_environment, parse_headers
+from tokenpace.emulator.client.endpoint import KEY_VARIABLE, Endpoint, key_from_environment, parse_headers
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.importers.detect import KNOWN_FORMATS
 from tokenpace.emulator.measuring.plan import Plan
@@ -22,7 +22,19 @@ from tokenpace.ui.memory import OPENING
 from tokenpace.ui.playground import Playground
 from tokenpace.ui.public.limits import REPLY_TOKENS, check_prompts, check_size
 from tokenpace.ui.saved_items import SavedItems
-from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, errors_as_toasts, hint, open_slider, section
+from tokenpace.ui.widgets import (
+    QUIET,
+    Controls,
+    Updates,
+    Values,
+    api_menu,
+    errors_as_toasts,
+    hint,
+    open_slider,
+    section,
+    typed,
+    visibility,
+)
 
 _TARGETS = {"endpoint": "An endpoint", "file": "A file", "engine": "The local engine", "mock": "This playground's mock"}
 _LOAD_KINDS = {"concurrency": "Requests at once", "rates_per_s": "Arrivals a second"}
@@ -89,9 +101,8 @@ class MeasureForm:
                     tpot_ms=open_slider("Limit on each token (TPOT, ms)", 200, 5, 500, 5),
                 )
             with gr.Column(min_width=290, visible=not playground.public) as self._connection_box:
-                apis = [("As the URL shows", ""), *((name, api) for api, name in API_NAMES.items())]
                 self._endpoint.update(
-                    api=gr.Dropdown(apis, value="", label="API"),
+                    api=api_menu("API"),
                     connect_timeout_s=open_slider("Connect timeout (s)", 10, 1, 60),
                     silence_timeout_s=open_slider("Silence timeout (s)", 60, 1, 600),
                     extra_body=gr.Textbox(
@@ -171,17 +182,16 @@ class MeasureForm:
             mock = Endpoint.checked(url=playground.page.local_url, model=DEFAULT_MODEL, key=key, extra_body=extra_body)
             return MeasureRequest(target=mock, plan=plan)
         given = self._endpoint.read(values)
-        if not (given["url"] or "").strip():
+        if not typed(given["url"]):
             raise InputError("Give the endpoint's URL, such as http://127.0.0.1:8080/v1.")
         given |= {
             "api": given["api"] or None,
             "key": values[self._key] or key_from_environment(),
-            "deadline_s": (given["deadline_s"] or "").strip() or None,
+            "deadline_s": typed(given["deadline_s"]),
             "extra_headers": parse_headers(line for line in (values[self._headers] or "").split("\n") if line.strip()),
             "extra_body": extra_body | json_object(given["extra_body"] or "", "Extra request fields"),
         }
-        tokenizer = (values[self._tokenizer] or "").strip() or None
-        return MeasureRequest(target=named_endpoint(**given), plan=plan, tokenizer=tokenizer)
+        return MeasureRequest(target=named_endpoint(**given), plan=plan, tokenizer=typed(values[self._tokenizer]))
 
     def _plan(self, values: Values) -> Plan:
         given = self._prompts.read(values)
@@ -196,7 +206,7 @@ class MeasureForm:
         plan = Plan.checked(
             prompts=prompts,
             cached=given["cached"],
-            requests=(values[self._requests] or "").strip() or None,
+            requests=typed(values[self._requests]),
             rounds=_ROUNDS,
             prompt_tokens=number_list(values[self._lists["prompt_tokens"]] or ""),
             **{kind: load},
@@ -239,8 +249,7 @@ class MeasureForm:
             self._prompts["prompts"]: prompt_source == _OWN_PROMPTS,
             **{self._lists[kind]: kind == load_kind for kind in _LOAD_KINDS},
         }
-        shown: Updates = {part: gr.update(visible=each) for part, each in visible.items()}
-        return shown | {self._notice: self._describe(target, mode)}
+        return visibility(visible) | {self._notice: self._describe(target, mode)}
 
     def _describe(self, target: str, mode: str) -> str:
         if target == "engine":

@@ -1,21 +1,11 @@
 """What the Measure tab shows: a measurement or an import whose runs are in the store."""
 
-import zipfile
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any
-
-import gradio as gr
-
 from tokenpace.emulator.analysis.compare import typical_run
 from tokenpace.emulator.analysis.load import Limits
 from tokenpace.emulator.errors import InputError
-from tokenpace.emulator.files.writing import write_atomically, write_errors
 from tokenpace.emulator.judging.evidence import Use
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.subject import by_subject
-from tokenpace.emulator.records.trace import trace_parts
 from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.validation import Settings
 from tokenpace.jobs.fit import FitRequest, fit_profile
@@ -25,9 +15,7 @@ from tokenpace.scene.scene import Scene
 from tokenpace.scene.views.comparison import runs_of
 from tokenpace.scene.views.measurement import measurement_scene
 from tokenpace.setup.recordings import recorded_note
-from tokenpace.ui.downloads import offer
 from tokenpace.ui.saved_items import RECORDED_MEASUREMENT, SavedItems
-from tokenpace.ui.widgets import toast_text
 
 
 class MeasureResult(Settings):
@@ -75,17 +63,6 @@ class OpenResult:
         name, runs = self.played_subject()
         return fit_profile(FitRequest({name: runs}, f"Twin of {name}")).profile
 
-    def trace_download(self) -> dict[str, Any]:
-        """An update that offers the trace, or an archive of its parts if it is too large for one file."""
-        try:
-            parts = trace_parts(self.runs)
-        except InputError as error:
-            gr.Warning(toast_text(str(error)))
-            return gr.update(visible=False)
-        if len(parts) == 1:
-            return offer("trace.json", partial(write_atomically, content=parts[0]))
-        return offer("traces.zip", partial(_write_archive, parts))
-
 
 def open_shown(shown: str | None, items: SavedItems, number: int | None = None) -> OpenResult:
     """`shown` is the window's own copy of its result. So no button acts on what another window has measured since."""
@@ -94,9 +71,3 @@ def open_shown(shown: str | None, items: SavedItems, number: int | None = None) 
     except ValueError:
         raise InputError("There is no result here. Measure something, or import a file.") from None
     return OpenResult(result, items, number)
-
-
-def _write_archive(parts: Sequence[bytes], path: Path) -> None:
-    with write_errors(path), zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for number, part in enumerate(parts, 1):
-            archive.writestr(f"trace-{number}.json", part)

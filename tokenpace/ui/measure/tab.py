@@ -1,6 +1,6 @@
 """Measure: time an endpoint or the local engine, or import another tool's results, and make a twin of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,6 @@ import gradio as gr
 
 from tokenpace.emulator.errors import InputError, TokenpaceError
 from tokenpace.emulator.progress import Progress
-from tokenpace.emulator.timing.profile import save_profile
 from tokenpace.jobs.measure import measure
 from tokenpace.reports.formatting import models_label
 from tokenpace.reports.verdicts import USE_NAMES
@@ -26,7 +25,7 @@ from tokenpace.ui.memory import OPENING
 from tokenpace.ui.playground import Playground
 from tokenpace.ui.saved_items import RECORDED_MEASUREMENT, SavedItems
 from tokenpace.ui.stage import Shown, Stage, at_rest
-from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, errors_as_toasts, toast_text
+from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, errors_as_toasts, hidden, toast_text
 
 _NAME = "measure"
 _RECORDED = MeasureResult(key=RECORDED_MEASUREMENT)
@@ -45,7 +44,7 @@ class MeasureTab:
                 with gr.Column(scale=1, min_width=330):
                     self._form = form = MeasureForm(playground)
                 with gr.Column(scale=3, min_width=320):
-                    self._stage = Stage(_NAME, opening)
+                    self._stage = Stage(playground, _NAME, opening)
                     self._add_actions(recorded.index + 1)
                     self._checking = CheckSection(playground, self._shown)
             form.more()
@@ -56,9 +55,11 @@ class MeasureTab:
         self._checking.connect()
         restored = form.connect(tab, Controls(use=self._use))
         restored.then(self._resume, form.inputs | on_stage, [*outputs, *form.laid_out], **OPENING)
-        form.button.click(self._measure, form.inputs | on_stage, [*outputs, items], **LONG_WORK)
+        measuring = self._stage.handler(self._measure, self._failed)
+        importing = self._stage.handler(self._import, self._failed, rationed=False)
+        form.button.click(measuring, form.inputs | on_stage, [*outputs, items], **LONG_WORK)
         arrived = playground.handover.receive("measure", lambda _, saved: {items: saved}, [items])
-        arrived.success(self._import, form.limit_inputs | on_stage, outputs, **LONG_WORK)
+        arrived.success(importing, form.limit_inputs | on_stage, outputs, **LONG_WORK)
         self._back.click(self._show_last, on_stage, outputs, **QUIET)
         player.submit(self._play_clicked, on_stage, outputs, **QUIET)
         self._number.input(self._play_typed, on_stage, outputs, trigger_mode="always_last", **QUIET)
@@ -96,15 +97,14 @@ class MeasureTab:
 
     def _clear(self) -> Updates:
         """No button, and no verdict, outlasts the result that it was about."""
-        parts = [*self._actions, self._checking.section, self._checking.verdict]
-        return {part: gr.update(visible=False) for part in parts} | {self._shown: ""}
+        return hidden(*self._actions, self._checking.section, self._checking.verdict) | {self._shown: ""}
 
     def _show(self, opened: OpenResult, scene: Scene | str) -> Updates:
         answered = any(run.status == "complete" for run in opened.runs)
         return self._clear() | {
             self._stage.player: scene,
             self._shown: opened.result.model_dump_json(),
-            self._save: gr.update(visible=False) if opened.is_recorded else opened.trace_download(),
+            self._save: gr.update(visible=False) if opened.is_recorded else offer(opened.runs),
             self._use: gr.update(visible=answered),
             self._number: gr.update(value=opened.index + 1, visible=len(opened.runs) > 1),
             self._checking.section: gr.update(visible=True),
@@ -118,12 +118,12 @@ class MeasureTab:
         except InputError as error:
             if any(run.status == "complete" for run in opened.runs):
                 gr.Info(toast_text(f"This has no twin. {error}"), duration=20)
-            return {action: gr.update(visible=False) for action in self._twin_actions}
+            return hidden(*self._twin_actions)
         return {
             self._feel: gr.update(visible=True),
             self._check: gr.update(visible=len(twin.fitted_on) > 1),
             self._serve: gr.update(visible=not self._playground.public),
-            self._save_profile: offer("profile.json", partial(save_profile, twin)),
+            self._save_profile: offer(twin),
         }
 
     def _resume(self, values: Values) -> Updates:
@@ -139,24 +139,15 @@ class MeasureTab:
     def _offer_way_back(self, items: SavedItems) -> Updates:
         return {self._back: gr.update(visible=self._last(items) is not None)}
 
-    def _follow(
-        self, work: Callable[[Job], Iterator[Shown]], items: SavedItems, request: gr.Request, rationed: bool
-    ) -> Iterator[Any]:
-        def on_error(error: TokenpaceError) -> Updates:
-            if isinstance(error, Stopped):
-                scene = Scene(lanes=[lane(_NAME, "Stopped before any request", status="cancelled")], autoplay=True)
-            else:
-                failed = lane(_NAME, "Nothing was measured", status="failed")
-                scene = Scene(lanes=[failed], autoplay=True, reveal=True, error=str(error))
-            return self._clear() | self._offer_way_back(items) | {self._stage.player: scene}
+    def _failed(self, error: TokenpaceError, items: SavedItems) -> Updates:
+        if isinstance(error, Stopped):
+            scene = Scene(lanes=[lane(_NAME, "Stopped before any request", status="cancelled")], autoplay=True)
+        else:
+            failed = lane(_NAME, "Nothing was measured", status="failed")
+            scene = Scene(lanes=[failed], autoplay=True, reveal=True, error=str(error))
+        return self._clear() | self._offer_way_back(items) | {self._stage.player: scene}
 
-        return self._stage.feed(request, work, on_error, rationed)
-
-    def _measure(self, values: Values, request: gr.Request) -> Iterator[Any]:
-        yield from self._follow(partial(self._run_plan, values), values[self._items], request, self._playground.public)
-
-    def _run_plan(self, values: Values, job: Job) -> Iterator[Shown]:
-        items: SavedItems = values[self._items]
+    def _measure(self, values: Values, items: SavedItems, job: Job) -> Iterator[Shown]:
         request, limits = self._form.request(values), self._form.limits(values)
         served_name = self._playground.serving.name if self._form.is_mock(values) else None
         view = LiveView(job, [lane(_NAME, "Measuring")])
@@ -177,19 +168,14 @@ class MeasureTab:
         opened = OpenResult(result, items)
         yield self._show(opened, self._scene(opened, values)) | ({} if has_output else self._offer_way_back(items))
 
-    def _import(self, values: Values, request: gr.Request) -> Iterator[Any]:
+    def _import(self, values: Values, items: SavedItems, job: Job) -> Iterator[Shown]:
         """An import takes the stage as a job does, so that a measurement under way cannot overwrite it."""
-        items: SavedItems = values[self._items]
-
-        def show(job: Job) -> Iterator[Shown]:
-            key = items.sent[_NAME]
-            result = MeasureResult(key=key, limits=self._form.limits(values), check_command=file_lines(items.name(key)))
-            opened = OpenResult(result, items)
-            scene = self._scene(opened, values)
-            items.keep_result(_NAME, result)
-            yield self._show(opened, scene.changed(notes=[*scene.notes, _INTERRUPTED]) if job.replaces else scene)
-
-        yield from self._follow(show, items, request, rationed=False)
+        key = items.sent[_NAME]
+        result = MeasureResult(key=key, limits=self._form.limits(values), check_command=file_lines(items.name(key)))
+        opened = OpenResult(result, items)
+        scene = self._scene(opened, values)
+        items.keep_result(_NAME, result)
+        yield self._show(opened, scene.changed(notes=[*scene.notes, _INTERRUPTED]) if job.replaces else scene)
 
     def _play_clicked(self, values: Values, clicked: gr.EventData) -> Updates:
         number = int(clicked.index) + 1

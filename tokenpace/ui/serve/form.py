@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from tokenpace.emulator.client.endpoint import API_NAMES, KEY_VARIABLE, Endpoint, key_from_environment
+from tokenpace.emulator.client.endpoint import KEY_VARIABLE, Endpoint, key_from_environment
 from tokenpace.emulator.client.secrets import url_without_secrets
 from tokenpace.emulator.errors import InputError
 from tokenpace.emulator.timing.overrides import Overrides, at_percentile
@@ -16,7 +16,7 @@ from tokenpace.server.settings import ANY_MODEL, FAULTS, ServerSettings
 from tokenpace.server.wording import FAULT_NAMES
 from tokenpace.ui.playground import Playground
 from tokenpace.ui.saved_items import SavedItems
-from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, hint, open_slider, section
+from tokenpace.ui.widgets import QUIET, Controls, Updates, Values, api_menu, hint, open_slider, section
 
 _SLIDERS = "sliders"
 
@@ -76,30 +76,31 @@ class ServeForm:
         self._source.change(lambda key: gr.update(visible=key == _SLIDERS), self._source, self._slider_box, **QUIET)
 
     def serve(self, values: Values, items: SavedItems) -> None:
-        values = {**values, **self._unedited(values, self._in_force(items))}
+        values = {**values, **self._unedited(values, self._in_force())}
         settings = self._serving.server.settings.changed(
             faults=self._fault_rates(values),
             upstream=self._upstream_endpoint(values),
             api_key=self._required_key(values),
             **self._settings.read(values),
-            **_filled(self._optional.read(values)),
+            **self._optional.typed(values),
         )
         key = values[self._source]
         if key == _SLIDERS:
-            typed = Overrides.checked(**self._timing.read(values), **_filled(self._slow_timing.read(values)))
+            typed = Overrides.checked(**self._timing.read(values), **self._slow_timing.typed(values))
             self._serving.serve(settings.changed(profile=typed.apply(Profile())))
             return
-        if items.holds_runs(key) and settings.upstream:
+        source = self._serving.source_of(key, items)
+        if source.replays and settings.upstream:
             raise InputError("A replay has its own text. Clear the upstream, under More.")
-        self._serving.serve(settings, items.get(key), items.name(key))
+        self._serving.serve(settings, source)
 
     def show_all(self, items: SavedItems) -> Updates:
-        in_force = self._in_force(items)
+        in_force = self._in_force()
         return self._show(in_force, in_force, items) | dict.fromkeys(self._keys.values(), "")
 
     def follow(self, values: Values, items: SavedItems) -> Updates:
         """Shows another window's changes, and leaves what has been typed here."""
-        in_force = self._in_force(items)
+        in_force = self._in_force()
         changed = {field: value for field, value in self._unedited(values, in_force).items() if value != values[field]}
         return self._show(changed, in_force, items)
 
@@ -114,10 +115,10 @@ class ServeForm:
             updates[self._slider_box] = gr.update(visible=key == _SLIDERS)
         return updates | {self._seen: {str(field._id): value for field, value in in_force.items()}}
 
-    def _in_force(self, items: SavedItems) -> Updates:
+    def _in_force(self) -> Updates:
         settings = self._serving.server.settings
         upstream = settings.upstream
-        key = self._source_key(items)
+        key = self._serving.source.key if self._serving.source else _SLIDERS
         values: Updates = {field: getattr(settings, name) for name, field in self._settings.items()}
         if key == _SLIDERS:
             profile, slow = settings.profile, at_percentile(settings.profile, 95)
@@ -158,13 +159,12 @@ class ServeForm:
         )
 
     def _add_upstream(self) -> None:
-        apis = [("As the URL shows", ""), *((name, api) for api, name in API_NAMES.items())]
         self._upstream = Controls(
             url=gr.Textbox(
                 label="Upstream URL", info="Its real replies are slowed to the timing.", placeholder="None", max_lines=1
             ),
             model=gr.Textbox(label="Upstream model", placeholder="Each request's own", max_lines=1),
-            api=gr.Dropdown(apis, value="", label="Upstream API"),
+            api=api_menu("Upstream API"),
         )
         upstream_key = gr.Textbox(
             label="Upstream key", type="password", placeholder=f"Empty: the last, or {KEY_VARIABLE}"
@@ -173,13 +173,6 @@ class ServeForm:
         required_key = gr.Textbox(label="The callers' key", type="password", placeholder="Empty: the last one given")
         self._keys = Controls(upstream=upstream_key, required=required_key)
 
-    def _source_key(self, items: SavedItems) -> str:
-        """What another browser chose to serve joins this one's menu."""
-        served = self._serving.item
-        if served is None:
-            return _SLIDERS
-        return items.add(self._serving.item_name, served)
-
     def _fault_rates(self, values: Values) -> dict[str, float]:
         percents = {kind: percent for kind, percent in self._faults.read(values).items() if percent}
         if any(percent < 0 for percent in percents.values()) or round(sum(percents.values()), 6) > 100:
@@ -187,7 +180,7 @@ class ServeForm:
         return {kind: percent / 100 for kind, percent in percents.items()}
 
     def _upstream_endpoint(self, values: Values) -> Endpoint | None:
-        given = {name: (text or "").strip() for name, text in self._upstream.read(values).items()}
+        given = self._upstream.typed(values)
         if not given["url"]:
             return None
         current = self._serving.server.settings.upstream
@@ -196,7 +189,7 @@ class ServeForm:
         if current and given["url"] in (current.url, url_without_secrets(current.url)):
             given["url"], kept = current.url, current.key
         key = values[self._keys["upstream"]] or kept
-        return Endpoint.checked(url=given["url"], model=given["model"] or ANY_MODEL, api=given["api"] or None, key=key)
+        return Endpoint.checked(url=given["url"], model=given["model"] or ANY_MODEL, api=given["api"], key=key)
 
     def _required_key(self, values: Values) -> str:
         if not values[self._requires_key]:
@@ -205,7 +198,3 @@ class ServeForm:
         if not key:
             raise InputError("Type the key that callers must send, under More.")
         return key
-
-
-def _filled(texts: dict[str, str | None]) -> dict[str, str | None]:
-    return {name: (text or "").strip() or None for name, text in texts.items()}

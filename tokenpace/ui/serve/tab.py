@@ -117,9 +117,10 @@ class ServeTab:
 
     def _receive(self, key: str, items: SavedItems) -> Updates:
         settings = self._server.settings
-        if items.holds_runs(key):
+        source = self._playground.serving.source_of(key, items)
+        if source.replays:
             settings = settings.changed(upstream=None, percentile=None)  # A replay has its own text and times.
-        self._playground.serving.serve(settings, items.get(key), items.name(key))
+        self._playground.serving.serve(settings, source)
         return self._in_force(items) | {self._timer: gr.Timer(active=True)}
 
     def _apply(self, values: Values) -> Updates:
@@ -138,7 +139,11 @@ class ServeTab:
 
     def _describe(self) -> Scene:
         serving, settings = self._playground.serving, self._server.settings
-        timing = ", event for event" if serving.replays else f": {typical_timing(settings.profile)}"
+        timing = (
+            ", event for event"
+            if serving.source and serving.source.replays
+            else f": {typical_timing(settings.profile)}"
+        )
         return Scene(report=Report(summary=f"Serving {serving.name}{timing}."), notes=settings_notes(settings))
 
     def _requests(self, request: gr.Request) -> Any:

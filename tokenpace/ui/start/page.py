@@ -85,13 +85,9 @@ def build_page(models: ModelPair, router: str, public: bool, server: Server, war
         add_saved_dialog(playground)
         menus.connect(tabs)
         memory.connect()
-        page.unload(_stop_all_jobs)
+        page.unload(stop_jobs)
     page.queue(max_size=limits.QUEUE_LENGTH if public else None, api_open=not public)
     return playground
-
-
-def _stop_all_jobs(request: gr.Request) -> None:
-    stop_jobs(request)
 
 
 def _upload_bytes(public: bool) -> int:
@@ -109,7 +105,7 @@ def launch(
     allowed_hosts: Sequence[str] = (),
 ) -> None:
     os.environ.update(_NO_STATISTICS)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it too removes the temporary files.
+    _end_as_on_ctrl_c()
     on_a_space = "SPACE_ID" in os.environ
     public = public or on_a_space
     host = host or ("0.0.0.0" if on_a_space else "127.0.0.1")
@@ -156,6 +152,13 @@ def launch(
     gc.freeze()  # A full collection stops every visitor, and the libraries and the page are most of what it scans.
     warming.start()
     page.block_thread()
+
+
+def _end_as_on_ctrl_c() -> None:
+    """So that `kill` and a closed terminal remove the temporary files too. What nohup ignores stays ignored."""
+    for ending in signal.Signals:
+        if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
 
 
 def _head() -> str:
