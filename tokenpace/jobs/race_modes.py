@@ -2,27 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tokenpace.emulator.progress import OnProgress, Progress
 from tokenpace.emulator.records.run import Run
 from tokenpace.jobs.generate import GenerateRequest, engine_for
 from tokenpace.jobs.watching import Watcher
-from tokenpace.routing.settings import Generation
 
 if TYPE_CHECKING:
     from tokenpace.routing.batching.stream import Stream
 
 
-class RaceRequest(NamedTuple):
-    prompt: str
-    generations: Sequence[Generation]
-
-
-def race_modes(request: RaceRequest, watcher: Watcher) -> list[Run]:
-    engines = [engine_for(GenerateRequest(request.prompt, each), watcher) for each in request.generations]
+def race_modes(requests: Sequence[GenerateRequest], watcher: Watcher) -> list[Run]:
+    engines = [engine_for(request, watcher) for request in requests]
     runs: list[Run] = []
-    for done, engine in enumerate(engines):
+    for done, (request, engine) in enumerate(zip(requests, engines, strict=True)):
         stream = engine.start(request.prompt)
         runs.append(stream.result(partial(_report, watcher.on_progress, stream, done, len(engines))))
         runs[-1].raise_if_failed()

@@ -14,7 +14,7 @@ from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.timing.schedule import expected_metrics, token_times
 from tokenpace.emulator.timing.twin import standing_for
 from tokenpace.jobs.compare import CompareRequest, compare_live, compare_saved, with_noise_floor
-from tokenpace.jobs.race_modes import RaceRequest, race_modes
+from tokenpace.jobs.race_modes import race_modes
 from tokenpace.jobs.watching import LiveRun, Watcher
 from tokenpace.reports.comparison import TwinReport
 from tokenpace.reports.one_run import run_name
@@ -217,9 +217,8 @@ class CompareTab:
 
     def _in_turn(self, values: Values, view: LiveView) -> Iterator[Shown | _LastRace]:
         asked = [self._form.read(values, mode) for mode in MODES]
-        request = RaceRequest(asked[0].prompt, [each.generation for each in asked])
         yield hidden(*self._actions)
-        runs = yield from view.watch(partial(race_modes, request))
+        runs = yield from view.watch(partial(race_modes, asked))
         keys = [values[self._items].add(run_name(run, *each), [run]) for run, each in zip(runs, asked, strict=True)]
         yield _LastRace(Compared(all_modes_scene(runs)), keys)
 

@@ -15,7 +15,7 @@ from tokenpace.emulator.measuring.plan import Plan
 from tokenpace.emulator.protocols.request import DEFAULT_MODEL
 from tokenpace.emulator.text.prompts import SAMPLE_SETS, read_prompts, sample_prompts
 from tokenpace.emulator.validation import json_object, number_list
-from tokenpace.jobs.measure import MeasureRequest, named_endpoint
+from tokenpace.jobs.measure import MeasureRequest, body_options, named_endpoint
 from tokenpace.routing.settings import Generation
 from tokenpace.ui.generate.form import download_notice, mode_choice
 from tokenpace.ui.memory import OPENING
@@ -175,8 +175,7 @@ class MeasureForm:
                 mode=values[self._mode], router=playground.router, template_options=options, ignore_eos=ignore_eos
             )
             return MeasureRequest(target=generation, plan=plan, reuses_prefix=not playground.public)
-        asked = {"chat_template_kwargs": options, "ignore_eos": ignore_eos}
-        extra_body = {name: value for name, value in asked.items() if value}
+        extra_body = body_options(options, ignore_eos)
         if self.is_mock(values):
             key = playground.serving.server.settings.api_key
             mock = Endpoint.checked(url=playground.page.local_url, model=DEFAULT_MODEL, key=key, extra_body=extra_body)
