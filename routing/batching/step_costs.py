@@ -29,6 +29,8 @@ _ROUNDS = 3
 _PROMPT_TOKENS = 16
 _RETIME_AFTER_S = 600
 _FASTER_NOW = 0.75
+# ONNX Runtime's attention has a fast path for one token. For more, going through the cache takes this much longer.
+_WIDE_ATTENTION = 2.5
 
 _recent: dict[str, tuple[float, list[float]]] = {}
 """Each timing, and until when it serves unchecked: timing for every run would keep a busy machine busy."""
@@ -41,6 +43,19 @@ class StepCosts(NamedTuple):
     """What each drafter takes for one token."""
     read_ms: float = 0
     """What the small model takes to read one more token that it has not seen."""
+    context_share: float = 0
+    """How much longer a step of one token takes for each thousand tokens before it."""
+
+    def after(self, context_tokens: int) -> "StepCosts":
+        """The steps were timed on a short text, and on a long one every step also goes through its cache."""
+        growth = self.context_share * context_tokens / 1000
+        plain_ms, *wide_ms = self.verify_ms
+        cache_ms = growth * plain_ms
+        return StepCosts(
+            verify_ms=[plain_ms + cache_ms, *(ms + _WIDE_ATTENTION * cache_ms for ms in wide_ms)],
+            draft_ms={drafter: ms * (1 + growth) for drafter, ms in self.draft_ms.items()},
+            read_ms=self.read_ms * (1 + growth),
+        )
 
     def batch_ms(self, tokens: int) -> float:
         """Past the table, every token costs what the last ones in it did."""

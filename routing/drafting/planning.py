@@ -1,9 +1,13 @@
-"""How long a draft should be: a token is worth drafting while what it may win outweighs the time that it takes."""
+"""How long a draft should be: a token is worth drafting while what it may win outweighs the time that it takes.
+
+The constants were chosen on training prompts, with `benchmarks/draft_plans.py`.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from math import inf
 
 from tokenpace.routing.batching.step_costs import StepCosts
 from tokenpace.routing.drafting.drafters import DraftToken
@@ -13,13 +17,22 @@ MAX_ADAPTIVE_LENGTH = 15
 _USUAL_ACCEPTANCE = {"small": 0.72, "eagle": 0.4}
 _CONFIDENCE_BINS = 3
 _PRIOR_TOKENS = 4
+# A drafter starts with this many tokens to its credit, or two early misses would waste its reading of the prompt.
+_TRIAL_TOKENS = 12
 _PRIOR_STEPS = 3
 _PRIOR_SPEED_UP = 1.2
 # Evidence fades with every step, so a drafter that was dropped is tried again when the text may have changed.
 _DECAY = 0.98
 _HORIZON = 4
-# A reply may end at any token, so it is expected to go on for only this many, and twice as many as it has had.
+# A reply may end at any token, so only this many more are counted on.
 _SURE_TOKENS = 6
+# Of the large model. A reply that ends at once loses no more than this to the small model's reading of the prompt.
+_MOST_STEPS_AT_RISK = 2
+# In tokens. A short match is a near-even bet, and it ends the chance of a longer draft from the small model.
+_LEAST_GAIN = {"ngram": 0.15}
+# For each token that drafting has lately lost, beyond what bad luck explains, a guess must promise this much more.
+_CAUTION = 0.1
+_UNLUCKY_TOKENS = 2
 
 
 @dataclass
@@ -27,7 +40,7 @@ class _AcceptanceBias:
     """How much more often drafted tokens of one kind were accepted than their confidence predicted."""
 
     total: float = 0
-    tokens: float = 0
+    tokens: float = _TRIAL_TOKENS
 
     def corrected(self, predicted: float) -> float:
         return min(max(predicted + self.total / (self.tokens + _PRIOR_TOKENS), 0.01), 0.99)
@@ -37,18 +50,26 @@ class Planner:
     """For one request. It reads no clock, so the same costs and seed give the same drafts."""
 
     def __init__(self, costs: StepCosts) -> None:
-        self._costs = costs
+        self._timed = costs
         self._biases: defaultdict[tuple[str, int | None], _AcceptanceBias] = defaultdict(_AcceptanceBias)
         self._tokens_won = self._steps_spent = 0.0
         """Both decay. Time is counted in plain steps of the large model."""
-        self.begin_step(1)
+        self._saved_ms = 0.0
+        """How far this reply is ahead of the large model alone."""
+        self.begin_step()
 
-    def begin_step(self, batch_size: int, small_unread: int = 0, tokens_left: int = 1, tokens_written: int = 0) -> None:
-        """In a batch, the others are taken to draft as much, so that a wide step costs everyone.
-
-        Before the small model drafts it must catch up, and the rest of the reply has to pay for that.
-        """
-        self._catch_up_ms = small_unread * self._costs.read_ms / min(tokens_left, _SURE_TOKENS + 2 * tokens_written)
+    def begin_step(
+        self,
+        context_tokens: int = 0,
+        batch_size: int = 1,
+        small_unread: int = 0,
+        tokens_left: int = 1,
+        tokens_written: int = 0,
+    ) -> None:
+        """In a batch, the others are taken to draft as much, so that a wide step costs everyone."""
+        self._costs = self._timed.after(context_tokens)
+        self._catch_up_ms = small_unread * self._costs.read_ms
+        self._instalment_ms = self._instalment(min(tokens_left, _SURE_TOKENS + 2 * tokens_written))
         widths = range(1, MAX_ADAPTIVE_LENGTH + _HORIZON + 2)
         self._verify_ms = [self._costs.batch_ms(width * batch_size) for width in widths]
         speed_up = (self._tokens_won + _PRIOR_STEPS * _PRIOR_SPEED_UP) / (self._steps_spent + _PRIOR_STEPS)
@@ -64,14 +85,18 @@ class Planner:
             return 0
         first_ms = self._costs.draft_ms.get(drafter, 0)
         if drafter == "small":
-            first_ms += self._catch_up_ms
-        return self._gain(drafter, self._expected_acceptance(drafter, confidence), first_ms, confidence)
+            first_ms += self._instalment_ms
+        acceptance = self._expected_acceptance(drafter, confidence)
+        tokens_lost = max(0, self._steps_spent - self._tokens_won - _UNLUCKY_TOKENS)
+        least_gain = _LEAST_GAIN.get(drafter, 0) + _CAUTION * tokens_lost
+        return self._gain(drafter, acceptance, first_ms, confidence) - least_gain
 
     def keeps(self, token: DraftToken, known_confidence: float | None) -> bool:
         """Whether a token that has been drafted is worth its row in the large model's step."""
         self._spent_ms += self._costs.draft_ms.get(token.drafter, 0)
         if token.drafter == "small":
-            self._catch_up_ms = 0
+            self._saved_ms -= self._catch_up_ms
+            self._catch_up_ms = self._instalment_ms = 0
         acceptance = self._expected_acceptance(token.drafter, token.confidence)
         if self._gain(token.drafter, acceptance, 0, known_confidence) <= 0:
             return False
@@ -91,8 +116,16 @@ class Planner:
                 bias.total += outcome - _predicted(token.drafter, confidence)
                 bias.tokens += 1
         steps = (self._spent_ms + self._verify_ms[self._length]) / self._verify_ms[0]
+        self._saved_ms += (accepted + 1 - steps) * self._verify_ms[0]
         self._tokens_won = self._tokens_won * _DECAY + accepted + 1
         self._steps_spent = self._steps_spent * _DECAY + steps
+
+    def _instalment(self, likely_tokens: int) -> float:
+        """What this draft must win back of the small model's catching up. Time not yet saved is due sooner."""
+        at_risk_ms = self._catch_up_ms - max(0, self._saved_ms)
+        if at_risk_ms > _MOST_STEPS_AT_RISK * self._costs.verify_ms[0]:
+            return inf
+        return max(self._catch_up_ms / likely_tokens, at_risk_ms / _SURE_TOKENS)
 
     def _expected_acceptance(self, drafter: str, confidence: float | None) -> float:
         return self._biases[drafter, _bin(confidence)].corrected(_predicted(drafter, confidence))

@@ -82,10 +82,13 @@ class Speculative:
         if isinstance(self.length, int):
             longest = min(longest, self.length)
         elif planner and request.sampling.temperature and request.seed is not None:
-            planner.begin_step(1)  # Drafts decide which draws a sample takes, so other requests must not sway them.
+            # Drafts decide which draws a sample takes, so other requests must not sway them.
+            planner.begin_step(len(request.token_ids))
         elif planner:
             small_unread = request.unread("small") if "small" in self.models else 0
-            planner.begin_step(request.batch_size, small_unread, request.tokens_left, request.tokens_written)
+            planner.begin_step(
+                len(request.token_ids), request.batch_size, small_unread, request.tokens_left, request.tokens_written
+            )
         while len(draft.tokens) < longest:
             known = {drafter: session.known_confidence(draft.token_ids) for drafter, session in sessions.items()}
             gains = {each: _gain(each, confidence, planner) for each, confidence in known.items() if confidence != 0}
@@ -153,5 +156,5 @@ def prepare(resources: Resources) -> PreparedMode:
         steps_ms = resources.step_ms("small")
         draft_ms["small"] = steps_ms[0]
         read_ms = (steps_ms[-1] - steps_ms[0]) / len(steps_ms)
-    costs = StepCosts(resources.step_ms("large"), draft_ms, read_ms)
+    costs = StepCosts(resources.step_ms("large"), draft_ms, read_ms, large.context_share)
     return PreparedMode(Speculative(large, drafters, costs), settings)

@@ -87,25 +87,51 @@ def test_nothing_is_drafted_where_a_wide_step_is_no_cheaper_or_the_drafter_is_sl
     assert speculate(lambda at: 0.9, guess_ms=80)[1] == 1
 
 
-def test_a_long_prompt_is_read_only_for_a_reply_that_can_pay_for_it_and_a_full_batch_drafts_nothing():
-    def worth_it(*step):
-        planner = Planner(StepCosts(CHEAP_TO_VERIFY, {"small": 10}, read_ms=2))
-        planner.begin_step(*step)
-        return planner.gain("small", None) > 0
+def small_model_drafts(unread, tokens_left, copied_tokens=0, plain_tokens=0, batch_size=1, verify_ms=CHEAP_TO_VERIFY):
+    """After a reply has had some tokens from n-grams, and some with no draft."""
+    planner = Planner(StepCosts(verify_ms, {"small": 10}, read_ms=2))
+    guess = DraftToken(0, 0.99, drafter="ngram")
+    for draft in [[guess]] * (copied_tokens // 2) + [[]] * plain_tokens:
+        planner.begin_step()
+        assert all(planner.keeps(token, token.confidence) for token in draft)
+        planner.end_step(draft, len(draft))
+    planner.begin_step(0, batch_size, unread, tokens_left, copied_tokens + plain_tokens)
+    return planner.gain("small", None) > 0
 
-    assert [
-        worth_it(1, 1000, 10),
-        worth_it(1, 1000, 500),
-        worth_it(1, 1000, 500, 60),
-        worth_it(1, 50, 10),
-        worth_it(16),
-    ] == [
-        False,
-        False,
-        True,
-        True,
-        False,
-    ]
+
+def test_a_long_prompt_is_read_only_with_time_that_the_reply_has_saved():
+    assert small_model_drafts(50, 10)
+    assert not small_model_drafts(1000, 500)
+    assert not small_model_drafts(1000, 500, plain_tokens=100), "if the reply ended now, it would have lost 2 s"
+    assert small_model_drafts(1000, 500, copied_tokens=60, plain_tokens=40)
+    assert not small_model_drafts(1000, 10, copied_tokens=60, plain_tokens=40), "too few tokens are left to pay"
+
+
+def test_a_thin_gain_does_not_risk_even_a_short_prompt():
+    dear = cost_table([1, 2, 4, 16], [44, 58, 84, 245])
+    assert small_model_drafts(1, 500, verify_ms=dear)
+    assert not small_model_drafts(50, 500, plain_tokens=20, verify_ms=dear)
+
+
+def test_no_gain_risks_more_than_two_steps_on_reading_the_prompt():
+    free = cost_table([1, 16], [80, 80])
+    assert small_model_drafts(80, 500, verify_ms=free)
+    assert not small_model_drafts(81, 500, verify_ms=free)
+
+
+def test_a_guess_must_be_surer_after_a_long_text():
+    def is_worth_a_row(confidence, context_tokens):
+        planner = Planner(StepCosts(cost_table([1, 2, 16], [40, 40, 120]), {}, context_share=0.4))
+        planner.begin_step(context_tokens)
+        return planner.gain("ngram", confidence) > 0
+
+    assert is_worth_a_row(0.4, 50)
+    assert not is_worth_a_row(0.4, 2000)
+    assert is_worth_a_row(0.9, 2000)
+
+
+def test_a_full_batch_drafts_nothing():
+    assert not small_model_drafts(1, 500, batch_size=16)
 
 
 def test_costs_never_fall_and_go_on_past_the_table():
