@@ -2,6 +2,7 @@
 
 import time
 from statistics import median
+from typing import Annotated
 
 import numpy as np
 import typer
@@ -13,13 +14,18 @@ from tokenpace.routing.settings import LARGE_MODEL, ModelSpec
 _WIDTHS = (1, 2, 4, 16)
 
 
-def main(model: str = LARGE_MODEL, rounds: int = 15) -> None:
+def main(
+    model: str = LARGE_MODEL,
+    rounds: int = 15,
+    repeats: Annotated[int, typer.Option(help="Of the question. 85 make a text of about a thousand tokens.")] = 1,
+) -> None:
     loaded = load_model(ModelSpec(name=model))
     backend = loaded.backend
-    token_ids = loaded.tokenizer.encode_prompt("Why is the sky blue? Answer in three sentences.")
+    token_ids = loaded.tokenizer.encode_prompt(" ".join(["Why is the sky blue? Answer in three sentences."] * repeats))
     prompt, rest = token_ids[: -max(_WIDTHS)], token_ids[-max(_WIDTHS) :]
     sequence = backend.open()
-    backend.forward([Feed(sequence, prompt)])
+    for start in range(0, len(prompt), backend.max_feed_tokens):
+        backend.forward([Feed(sequence, prompt[start : start + backend.max_feed_tokens])])
     logits = {}
     times_ms: dict[int, list[float]] = {width: [] for width in _WIDTHS}
     for width in _WIDTHS * rounds:
@@ -35,7 +41,7 @@ def main(model: str = LARGE_MODEL, rounds: int = 15) -> None:
         print(
             f"| {width} | {ms:.0f} | {ms / median(times_ms[1]):.2f} | {np.abs(logits[width] - logits[2]).max():.2g} |"
         )
-    print(describe_machine())
+    print(f"After {len(prompt)} tokens. {describe_machine()}")
 
 
 if __name__ == "__main__":

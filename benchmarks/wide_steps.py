@@ -10,19 +10,24 @@ from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.text.prompts import read_prompts, sample_prompts
 from tokenpace.routing.engine.engine import Engine
 from tokenpace.routing.machine import describe_machine
-from tokenpace.routing.onnx_convert.kernels import TIMED_WIDTHS, fastest_kernel, kernel_costs_ms
 from tokenpace.routing.settings import LARGE_MODEL, Generation
 
 import tokenpace
 from benchmarks.support.distance import unseen
+from benchmarks.support.taking_turns import replies_in_turns
 
 _STREAMS = 8
+_MODES = ("speculative", "cascade")
 
 
 def _pace(runs: list[Run]) -> float:
     """After the first token."""
     total_ms = sum(run.events[-1].t_ms - run.events[0].t_ms for run in runs)
     return 1000 * sum(run.metrics.output_tokens - 1 for run in runs) / total_ms
+
+
+def _gain(rows: list[dict[str, Run]], mode: str) -> float:
+    return _pace([row[mode] for row in rows]) / _pace([row["large"] for row in rows])
 
 
 def _batch_gain(max_tokens: int, rounds: int) -> float:
@@ -41,36 +46,27 @@ def _batch_gain(max_tokens: int, rounds: int) -> float:
 def main(
     prompts: Annotated[Path, typer.Argument(help="Prompts of mixed kinds.")],
     large: str = LARGE_MODEL,
-    count: int = 12,
+    count: int = 16,
     max_tokens: int = 64,
     batch_rounds: int = 3,
 ) -> None:
-    print(
-        f"| Kernel, ms for a test matrix | {' | '.join(map(str, TIMED_WIDTHS))} |\n|---|" + "--:|" * len(TIMED_WIDTHS)
-    )
-    for kernel, costs_ms in kernel_costs_ms().items():
-        print(
-            f"| {kernel}{' (in use)' * (kernel == fastest_kernel())} | {' | '.join(f'{ms:.2f}' for ms in costs_ms)} |"
-        )
-
     texts, base = read_prompts(prompts), Generation().with_options(large=large, max_tokens=max_tokens)
-    engines = {
-        mode: Engine.shared(base.with_options(mode=mode), refresh=True) for mode in ("large", "speculative", "cascade")
-    }
+    engines = {mode: Engine.shared(base.with_options(mode=mode), refresh=True) for mode in ("large", *_MODES)}
     rows = []
+    print("| Prompt tokens | Reply tokens | Speculation | Cascade |\n|--:|--:|--:|--:|")
     for index in range(count):
-        order = list(engines.items())[:: -1 if index % 2 else 1]
-        row = {mode: engine.start(texts[index * len(texts) // count]).result() for mode, engine in order}
+        row = replies_in_turns(engines, texts[index * len(texts) // count])
         if all(run.metrics.output_tokens > 1 for run in row.values()):
             rows.append(row)
+            gains = " | ".join(f"{_gain([row], mode):.2f}" for mode in _MODES)
+            print(f"| {row['large'].prompt_tokens} | {row['large'].metrics.output_tokens} | {gains} |")
     step_ms = engines["cascade"].models_used[-1].step_ms or [1]
     print(
         f"\nThe large model's step takes {step_ms[0]:.0f} ms for 1 token, and {step_ms[-1]:.0f} for {len(step_ms)}.\n"
     )
     print("| Mode | Pace against the large model | On its worst prompt |\n|---|--:|--:|")
-    for mode in ("speculative", "cascade"):
-        overall = _pace([row[mode] for row in rows]) / _pace([row["large"] for row in rows])
-        print(f"| {mode} | {overall:.2f} | {min(_pace([row[mode]]) / _pace([row['large']]) for row in rows):.2f} |")
+    for mode in _MODES:
+        print(f"| {mode} | {_gain(rows, mode):.2f} | {min(_gain([row], mode) for row in rows):.2f} |")
     print(f"\n{_STREAMS} streams of the small model give {_batch_gain(2 * max_tokens, batch_rounds):.2f} times one.")
     print(describe_machine())
 

@@ -77,12 +77,10 @@ def _write(folder: Path, weight: Floats, kernel: Kernel) -> str:
     # Imported here, since a kept choice needs none of them.
     from tokenpace.routing.onnx_convert.blocks import Blocks
     from tokenpace.routing.onnx_convert.layer import Linear
-    from tokenpace.routing.onnx_convert.writer import WEIGHTS_FILE, GraphWriter
+    from tokenpace.routing.onnx_convert.writer import writing_graph
 
     folder.mkdir()
-    with (folder / WEIGHTS_FILE).open("wb") as file:
-        graph = GraphWriter(file)
+    with writing_graph(path := folder / "product.onnx") as graph:
         rows = graph.input("rows", np.float32, ["width", _SIZE])
         Blocks(graph, 0, 8, kernel).linear(rows, Linear(weight), outputs=[graph.output("product", ["width", _SIZE])])
-    (path := folder / "product.onnx").write_bytes(graph.serialize())
     return str(path)
