@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from tokenpace.emulator.progress import ignore_progress
+from tokenpace.routing.checkpoints.checkpoint import open_checkpoint
 from tokenpace.routing.machine import describe_machine
+from tokenpace.routing.settings import LARGE_MODEL, LIGHT_LARGE_MODEL, SMALL_MODEL
 
 _OURS = Path(__file__).resolve().parents[1]
 _COMMAND = [sys.executable, "-m", "tokenpace", "generate", "Why is the sky blue? Answer in three sentences."]
@@ -32,10 +35,15 @@ def _wait(checkout: Path) -> str:
     return f"The first token came after {first_token_s:.0f} s.{preview}"
 
 
-def main(against: Annotated[Path | None, typer.Option(help="Another checkout, to run afterwards.")] = None) -> None:
-    print(_wait(_OURS), flush=True)
-    if against:
-        print(f"In {against}: {_wait(against.resolve())}")
+def main(
+    against: Annotated[Path | None, typer.Option(help="Another checkout, to take turns with.")] = None, rounds: int = 3
+) -> None:
+    for model in (SMALL_MODEL, LIGHT_LARGE_MODEL, LARGE_MODEL):
+        open_checkpoint(model).fetch_weights(ignore_progress)
+    for _ in range(rounds):
+        print(_wait(_OURS), flush=True)
+        if against:
+            print(f"In {against}: {_wait(against.resolve())}")
     print(describe_machine())
 
 
