@@ -1,4 +1,4 @@
-"""How many routed runs end within the untold twin's 80% band, on prompts of mixed kinds and at several lengths."""
+"""How many two-model runs end within the untold twin's 80% band, on prompts of mixed kinds and at several lengths."""
 
 import random
 from pathlib import Path
@@ -19,7 +19,7 @@ _DRAWS = 20
 
 
 def _cut(run: Run, tokens: int) -> Run:
-    """Routing never looks ahead, so a run's opening is the run that a lower limit would have given."""
+    """Apart from a last draft, a run's opening is the run that a lower limit would have given."""
     return run.changed(events=run.events[:tokens], calls=[call for call in run.calls if call.position < tokens])
 
 
@@ -30,13 +30,14 @@ def _coverage_pct(runs: list[Run], profile: tokenpace.Profile) -> float:
 def main(
     prompts: Annotated[Path, typer.Argument(help="Prompts of mixed kinds.")],
     large: str = LARGE_MODEL,
+    mode: str = "routed",
     count: int = 32,
     fitted_on: int = 12,
     lengths: Annotated[list[int], typer.Option()] = [16, 32, 48, 64],  # noqa: B006
 ) -> None:
     # Every other prompt, since the band's form was chosen with the rest of MT-Bench in view.
     texts, rng = read_prompts(prompts)[1::2], random.Random(0)
-    engine = Engine.shared(Generation().with_options(large=large, max_tokens=max(lengths)))
+    engine = Engine.shared(Generation().with_options(large=large, mode=mode, max_tokens=max(lengths)))
     calibrated = machine_profile(engine, refresh=True)
     whole = [engine.start(texts[index * len(texts) // count]).result() for index in range(count)]
     print(f"| Tokens | Fitted on {fitted_on} others | Over the draws, 10 to 90% | Compare's calibration |")

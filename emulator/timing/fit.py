@@ -12,7 +12,7 @@ from tokenpace.emulator.records.measured import Metric
 from tokenpace.emulator.records.run import Run
 from tokenpace.emulator.records.subject import by_subject, list_subjects
 from tokenpace.emulator.timing.bursts import bursts
-from tokenpace.emulator.timing.fit_calls import fit_bursts, fit_call_costs, fit_escalation
+from tokenpace.emulator.timing.fit_calls import fit_bursts, fit_call_costs, fit_escalation, speculation_spread
 from tokenpace.emulator.timing.fit_load import fit_capacity, fit_under_load
 from tokenpace.emulator.timing.profile import Profile
 from tokenpace.emulator.timing.regression import log_ratio, rank_correlation, robust_sigma, spread_of
@@ -182,12 +182,13 @@ def _fit_pace(paces: Sequence[_Pace], capacity: int | None) -> dict[str, Any]:
     loads = [_served(pace.run, capacity) for pace in paces]
     fitted = fit_under_load(rows, [pace.step_ms for pace in paces], loads, needs_constant=True)
     step_ms, context_ms = fitted.costs
+    speculates = paces[0].run.mode == "speculative"
     return {
         "tokens_per_s": 1000 / max(step_ms, 1e-6),
         "context_tpot_ms": context_ms,
         "load_tpot_ms": fitted.ms_per_request,
         "load_tpot_curve": fitted.curve,
-        "pace_spread": fitted.spread,
+        "pace_spread": speculation_spread(fitted.spread, len(paces)) if speculates else fitted.spread,
     }
 
 

@@ -14,10 +14,11 @@ from tokenpace.emulator.timing.regression import count_terms, fit_costs, log_rat
 
 _LARGEST_BURST = 64
 _ENOUGH_PLAIN_STEPS = 5
-# A few short runs cannot show how far the share of escalated tokens varies, so the estimate starts from what the
-# default router shows on training prompts. That value counts as this many runs. It never narrows what they show.
-_USUAL_RATE_SPREAD = 0.065
-_USUAL_RATE_SPREAD_RUNS = 5
+# A few short runs cannot show how far prompts differ in the share of escalated tokens, or in speculation's pace.
+# So each estimate starts from the default pair's variance on training prompts, which counts as this many runs.
+_USUAL_RATE_VARIANCE = 0.065
+_USUAL_LOG_PACE_VARIANCE = 0.3**2
+_USUAL_RUNS = 5
 # Student's t at 90% over the normal's is about 1 + this / the degrees of freedom.
 _STUDENT_90 = 0.69
 
@@ -168,13 +169,23 @@ def _rate_spread(counts: Sequence[tuple[int, int]], rate: float) -> float:
     if len(replies) > 1 and 0 < rate < 1:
         by_chance = fmean(1 / tokens for _, tokens in replies)
         seen = max(0, (variance(own for own, _ in replies) / (rate * (1 - rate)) - by_chance) / (1 - by_chance))
-    weight = max(0, len(replies) - 1)
-    freedom = weight + _USUAL_RATE_SPREAD_RUNS
-    between = max(seen, (weight * seen + _USUAL_RATE_SPREAD_RUNS * _USUAL_RATE_SPREAD) / freedom)
+    freedom = max(0, len(replies) - 1) + _USUAL_RUNS
+    between = _beside_the_usual(seen, len(replies), _USUAL_RATE_VARIANCE)
     # The mean is only an estimate too: that of these prompts, and of the luck in their tokens.
     tokens = [max(count, 1) for _, count in counts]
     of_the_mean = between * sum(count**2 for count in tokens) / sum(tokens) ** 2 + 1 / sum(tokens)
     return min(0.9, round((between + of_the_mean) * (1 + _STUDENT_90 / freedom) ** 2, 4))
+
+
+def _beside_the_usual(seen: float, runs: int, usual: float) -> float:
+    """A variance that few runs show, drawn towards the usual one. It is never narrowed."""
+    weight = max(0, runs - 1)
+    return max(seen, (weight * seen + _USUAL_RUNS * usual) / (weight + _USUAL_RUNS))
+
+
+def speculation_spread(seen: float, runs: int) -> float:
+    """Its pace follows how well the text can be guessed. The mean of few runs is only an estimate too."""
+    return min(3, round(math.sqrt(_beside_the_usual(seen**2, runs, _USUAL_LOG_PACE_VARIANCE) * (1 + 1 / runs)), 4))
 
 
 def fit_bursts(runs: Sequence[Run]) -> dict[str, Any]:

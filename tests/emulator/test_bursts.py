@@ -44,7 +44,7 @@ def test_the_fit_keeps_the_pace_and_the_bursts(tmp_path):
     assert (profile.bursts.shares, profile.stall_rate) == ((0.25, 0.25, 0, 0.5), 0)
     assert profile.bursts.token_cost == pytest.approx(10 / 80, abs=0.01)
     assert compare(runs, profile).error_pct["e2e"] < 0.1
-    times = token_times(profile, 8001)
+    times = token_times(profile.changed(pace_spread=0), 8001)
     sizes = Counter(len(list(burst)) for _, burst in groupby(times[1:]))
     assert [sizes[size] / sizes.total() for size in (1, 2, 3, 4)] == pytest.approx(profile.bursts.shares, abs=0.03)
     assert times[-1] - times[0] == pytest.approx(8000 * 390 / 11)

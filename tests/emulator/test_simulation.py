@@ -139,6 +139,15 @@ def test_the_untold_twin_knows_that_the_share_varies_between_replies():
     assert varied.escalation.rate_spread > 5 * alike.escalation.rate_spread
 
 
+def test_a_few_speculative_runs_that_happen_to_be_alike_do_not_promise_the_next_prompts_pace():
+    def spread(mode, runs):
+        return fit([two_model_run(mode, 3)] * runs).pace_spread
+
+    assert spread("routed", 6) == 0
+    assert spread("speculative", 6) == pytest.approx(0.23, abs=0.01)
+    assert spread("speculative", 200) < 0.05, "many runs speak for themselves"
+
+
 def test_a_profile_of_another_mode_is_not_called_a_twin():
     run = two_model_run("routed", 1)
     comparison = compare(
