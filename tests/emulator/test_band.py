@@ -29,9 +29,9 @@ def routed_run(rng, tokens):
 @pytest.mark.parametrize("tokens", [16, 48, 96])
 def test_from_twelve_runs_the_80_percent_band_holds_70_to_90_percent_of_others(tokens):
     rng, inside = random.Random(tokens), []
-    for _ in range(8):
+    for _ in range(120):  # Coverage differs widely from one fit to the next.
         profile = fit([routed_run(rng, tokens) for _ in range(12)])
-        for run in (routed_run(rng, tokens) for _ in range(20)):
+        for run in (routed_run(rng, tokens) for _ in range(4)):
             early_ms, late_ms = twin.band_limits([each.e2e_ms for each in twin.sample_metrics(profile, run, range(60))])
             inside.append(early_ms <= run.metrics.e2e_ms <= late_ms)
     assert 0.7 <= fmean(inside) <= 0.9
