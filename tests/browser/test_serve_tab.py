@@ -25,6 +25,15 @@ def ask(url, key="", **headers):
     return httpx2.post(f"{url}/v1/chat/completions", json=body, headers={"x-api-key": key} | headers, timeout=30)
 
 
+def test_the_tab_key_closes_a_menu_and_goes_to_the_next_control(visit, own_playground):
+    page = visit(own_playground, tab="serve")
+    control(page, "Timing").focus()
+    expect(page.get_by_role("option", name="My sliders")).to_be_visible()
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("spinbutton", name="Wait for the first word")).to_be_focused()
+    expect(page.get_by_role("option", name="My sliders")).to_be_hidden()
+
+
 def test_the_controls_and_measure_follow_what_is_served(visit, own_playground, tmp_path):
     page = visit(own_playground, tab="measure")
     press(page, "Serve its twin")

@@ -39,7 +39,7 @@ from tokenpace.ui.public.rationing import Rationing
 from tokenpace.ui.public.warming import Warming
 from tokenpace.ui.saved_dialog import add_saved_dialog
 from tokenpace.ui.saved_items import SavedItemMenus
-from tokenpace.ui.scripts import SCRIPT_ROUTES, preloads
+from tokenpace.ui.scripts import SCRIPT_ROUTES, preloads, unseen
 from tokenpace.ui.serve.tab import ServeTab
 from tokenpace.ui.serving import Serving
 from tokenpace.ui.sessions import Sessions
@@ -64,6 +64,7 @@ def build_page(models: ModelPair, router: str, public: bool, server: Server, war
         with gr.Column(elem_classes="tp-shell"):
             gr.HTML(_BRAND, apply_default_css=False, elem_classes=["tp-bare", "tp-masthead"])
             tabs = gr.Tabs(overflow_behavior="wrap", elem_classes="tp-tabs")
+        unseen("menus")
         menus = SavedItemMenus(Store(database_path(SAVED), limits.SAVED if public else None))
         handover = Handover(tabs, menus.state)
         memory = BrowserMemory(page, tabs, menus)
