@@ -28,10 +28,10 @@ def ask(url, key="", **headers):
 def test_the_tab_key_closes_a_menu_and_goes_to_the_next_control(visit, own_playground):
     page = visit(own_playground, tab="serve")
     control(page, "Timing").focus()
-    expect(page.get_by_role("option", name="My sliders")).to_be_visible()
+    expect(page.get_by_role("option", name="My sliders", exact=True)).to_be_visible()
     page.keyboard.press("Tab")
     expect(page.get_by_role("spinbutton", name="Wait for the first word")).to_be_focused()
-    expect(page.get_by_role("option", name="My sliders")).to_be_hidden()
+    expect(page.get_by_role("option", name="My sliders", exact=True)).to_be_hidden()
 
 
 def test_the_controls_and_measure_follow_what_is_served(visit, own_playground, tmp_path):

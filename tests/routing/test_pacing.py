@@ -100,5 +100,8 @@ def test_the_engine_the_command_and_the_server_take_a_pace(cli, tiny_pair):
     assert "only one of" in cli("generate", "Hi", "--target-tps", 9, "--share", 0.2).err
     assert "Only routing can hold a pace" in cli("serve", "--mode", "large", "--target-tps", 9).err
     with tokenpace.mock_server(small=small, large=large, target_tps=1) as server:
-        [served] = cli("measure", server.url, "--model", "any", "--prompt", "Hi", "--max-tokens", 4, "--json").runs
+        greedy = ("--extra-body", '{"temperature": 0}')  # Sampled, a random model sometimes writes no text.
+        [served] = cli(
+            "measure", server.url, "--model", "m", "--prompt", "Hi", "--max-tokens", 4, *greedy, "--json"
+        ).runs
     assert served["status"] == "complete"
