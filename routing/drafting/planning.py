@@ -1,6 +1,6 @@
 """How long a draft should be: a token is worth drafting while what it may win outweighs the time that it takes.
 
-The constants were chosen on training prompts, with `benchmarks/draft_plans.py`.
+The constants were chosen by replaying training replies, as `benchmarks/draft_plans.py` does.
 """
 
 from collections import defaultdict
@@ -24,7 +24,7 @@ _PRIOR_SPEED_UP = 1.2
 # Evidence fades with every step, so a drafter that was dropped is tried again when the text may have changed.
 _DECAY = 0.98
 _HORIZON = 4
-# A reply may end at any token, so only this many more are counted on.
+# A reply may end at any token, so it is expected to go on for only this many, and twice as many as it has had.
 _SURE_TOKENS = 6
 # Of the large model. A reply that ends at once loses no more than this to the small model's reading of the prompt.
 _MOST_STEPS_AT_RISK = 2
